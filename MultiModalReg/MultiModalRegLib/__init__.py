@@ -1,0 +1,58 @@
+"""Multi-modal registration of medical volumes.
+
+World coordinates are RAS millimetres. Arrays are indexed ``[k, j, i]``. A transform maps fixed to moving points.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from .compute import configure as configure
+    from .compute import select_device as select_device
+    from .errors import Cancelled as Cancelled
+    from .errors import DeviceError as DeviceError
+    from .errors import InputError as InputError
+    from .geometry.volume import Volume as Volume
+    from .io import read_volume as read_volume
+    from .io import write_volume as write_volume
+    from .registration.options import Options as Options
+    from .registration.pipeline import register as register
+    from .registration.result import Result as Result
+    from .registration.result import Verdict as Verdict
+    from .transforms.base import Transform as Transform
+    from .transforms.files import read_transform as read_transform
+    from .transforms.linear import LinearTransform as LinearTransform
+    from .transforms.resampling import resample as resample
+
+# Names load on first use, so that Slicer's start-up and ``--help`` do not pay for the engine.
+_HOMES = {
+    "Cancelled": "errors",
+    "DeviceError": "errors",
+    "InputError": "errors",
+    "LinearTransform": "transforms.linear",
+    "Options": "registration.options",
+    "Result": "registration.result",
+    "Transform": "transforms.base",
+    "Verdict": "registration.result",
+    "Volume": "geometry.volume",
+    "configure": "compute",
+    "read_transform": "transforms.files",
+    "read_volume": "io",
+    "register": "registration.pipeline",
+    "resample": "transforms.resampling",
+    "select_device": "compute",
+    "write_volume": "io",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

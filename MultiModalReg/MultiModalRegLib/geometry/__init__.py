@@ -1,0 +1,1 @@
+"""Volumes, their grids, and matrices of motion."""

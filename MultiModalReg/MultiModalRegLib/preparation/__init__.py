@@ -1,0 +1,1 @@
+"""From a scan to what the metrics read: padding, intensity scaling, pyramids and samples."""

@@ -1,0 +1,1 @@
+"""Pairwise registration: options, search, refinement and verdict."""

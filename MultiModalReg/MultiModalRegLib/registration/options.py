@@ -1,0 +1,92 @@
+"""The settings of a registration. The API, the command line and the panel all take them from here."""
+
+import math
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any
+
+from ..errors import InputError
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What one option accepts: any of ``choices`` and, if ``limits`` is given, any number between those two."""
+
+    name: str
+    default: str | float
+    label: str
+    help: str
+    choices: tuple[str, ...] = ()
+    limits: tuple[float, float] | None = None
+
+    def checked(self, value: object) -> str | float:
+        """The value as the option holds it. Numbers may come as text."""
+        if isinstance(value, str) and value in self.choices:
+            return value
+        accepted = [repr(choice) for choice in self.choices]
+        if self.limits:
+            low, high = self.limits
+            accepted.append("a number" if math.isinf(high) else f"a number from {low:g} to {high:g}")
+            try:
+                number = float(value) if isinstance(value, str | Real) and not isinstance(value, bool) else math.nan
+            except ValueError:
+                number = math.nan
+            if low <= number <= high and math.isfinite(number):
+                return number
+        raise InputError(f"{self.name} must be {' or '.join(accepted)}, not {value!r}.")
+
+
+def _option(default: str | float, label: str, help: str, **accepts: Any) -> Any:
+    return field(default=default, metadata={"label": label, "help": help, **accepts})
+
+
+def _padding(side: str) -> Any:
+    return _option(
+        "auto",
+        f"{side.capitalize()} padding",
+        f"The value of {side} voxels that were not measured. auto takes the declared value or detects it at the border.",
+        choices=("auto", "none"),
+        limits=(-math.inf, math.inf),
+    )
+
+
+@dataclass(frozen=True)
+class Options:
+    """Keyword arguments of ``register``. ``SETTINGS`` describes each."""
+
+    model: str = _option(
+        "rigid",
+        "Model",
+        "rigid turns and shifts; affine also scales and shears.",
+        choices=("rigid", "affine"),
+    )
+    metric: str = _option(
+        "mi",
+        "Metric",
+        "mi is Parzen mutual information; nmi is its normalised form.",
+        choices=("mi", "nmi"),
+    )
+    search: str = _option(
+        "auto",
+        "Search",
+        "global tries all poses; local only refines the start. auto is local with an initial transform, else global.",
+        choices=("auto", "global", "local"),
+    )
+    fixed_padding: str | float = _padding("fixed")
+    moving_padding: str | float = _padding("moving")
+    device: str = _option(
+        "auto",
+        "Device",
+        "auto takes a usable NVIDIA GPU, else the CPU.",
+        choices=("auto", "cpu", "cuda"),
+    )
+
+    def __post_init__(self) -> None:
+        for name, setting in SETTINGS.items():
+            object.__setattr__(self, name, setting.checked(getattr(self, name)))
+
+
+SETTINGS = {
+    option.name: Setting(option.name, option.default, **option.metadata)  # type: ignore[arg-type]
+    for option in fields(Options)
+}

@@ -1,0 +1,52 @@
+"""What a registration returns."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from ..transforms.base import Transform
+from ..transforms.linear import LinearTransform
+from .options import Options
+
+
+class Verdict(StrEnum):
+    """How far to trust a result. Equals its plain string."""
+
+    GOOD = "good"
+    CHECK = "check"
+    FAILED = "failed"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The metric after each step at one resolution. Higher is better; stages are not comparable with each other."""
+
+    name: str
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    transform: Transform
+    """Maps fixed RAS to moving RAS."""
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    """Sentences that explain the verdict, the gravest first. The last one states the motion."""
+    rival: LinearTransform | None
+    """Another pose that fits about as well or better. Pass it as ``initial`` to try it."""
+    motion_mm: float
+    """How far the centre of the smaller volume moved from where the headers put it."""
+    motion_degrees: float
+    overlap: float
+    """The share of the smaller volume that the other one covers."""
+    metric: str
+    score: float
+    """The metric at the result."""
+    device: str
+    """``cpu`` or ``cuda``."""
+    device_reason: str
+    seconds: float
+    options: Options
+    convergence: tuple[Stage, ...] = field(repr=False)

@@ -1,0 +1,1 @@
+"""Transforms from fixed to moving RAS, their files, and resampling through them."""
