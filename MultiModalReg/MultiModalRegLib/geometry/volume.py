@@ -58,6 +58,14 @@ class Volume:
         return map_points(self.ijk_to_ras, list(product(*((-0.5, count - 0.5) for count in self.size))))
 
 
+def checked_volume(volume: object, name: str) -> Volume:
+    if not isinstance(volume, Volume):
+        raise InputError(
+            f"The {name} must be a Volume, not {type(volume).__name__}. Use read_volume or Volume(array, ijk_to_ras)."
+        )
+    return volume
+
+
 def _checked_voxels(voxels: np.ndarray) -> np.ndarray:
     if np.ma.isMaskedArray(voxels):
         voxels = np.ma.filled(voxels.astype(np.result_type(voxels.dtype, np.float32)), np.nan)

@@ -5,6 +5,7 @@ from os import PathLike
 
 import numpy as np
 
+from ..errors import InputError
 from ..geometry.matrices import checked_matrix, map_points
 from .base import Transform
 
@@ -33,3 +34,12 @@ class LinearTransform(Transform):
         from ..io.transform_files import write_matrix
 
         write_matrix(self.matrix, path)
+
+
+def as_linear(transform: Transform | np.ndarray | None) -> LinearTransform:
+    """A linear transform from itself, from its 4x4 matrix, or, for None, the identity."""
+    if isinstance(transform, LinearTransform):
+        return transform
+    if isinstance(transform, Transform):
+        raise InputError("A rigid or affine transform is needed here, not a deformable one.")
+    return LinearTransform(np.eye(4) if transform is None else transform)

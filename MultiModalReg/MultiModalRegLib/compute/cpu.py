@@ -1,0 +1,104 @@
+"""The CPU device: the compiled kernels, called through ctypes from a pool of threads."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
+
+import numpy as np
+
+from ..errors import DeviceError
+from .cpu_build import library_path
+from .device import Buffer, OutOfMemory, Workspace
+from .settings import MAX_THREADS, thread_count
+from .source import record
+
+_ALIGNMENT = 64
+_building = Lock()
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    path = library_path()
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise DeviceError(
+            f"The CPU kernels cannot be loaded ({error}). Set MULTIMODALREG_CACHE to a folder whose programs may run."
+        ) from error
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="MultiModalReg")
+
+
+@cache
+def _yield_address() -> int | None:
+    function = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
+class CpuWorkspace(Workspace):
+    def __init__(self) -> None:
+        with _building:
+            self._library = _library()
+        self._threads = thread_count()
+        self._arrays: list[np.ndarray] = []
+
+    def _allocate(self, size: int) -> int:
+        try:
+            self._arrays.append(np.empty(size + _ALIGNMENT, np.uint8))
+        except MemoryError:
+            raise OutOfMemory("The volumes do not fit in memory. Crop or downsample them.") from None
+        return -(-self._arrays[-1].ctypes.data // _ALIGNMENT) * _ALIGNMENT
+
+    def borrow(self, array: np.ndarray) -> Buffer:
+        self._arrays.append(np.require(array, requirements="CA"))
+        return Buffer(self._arrays[-1].ctypes.data, array.shape, array.dtype)
+
+    @contextmanager
+    def filling(self, array: np.ndarray) -> Iterator[Buffer]:
+        with self.scope():
+            yield self.borrow(array)
+
+    def write(self, buffer: Buffer, array: np.ndarray) -> None:
+        ctypes.memmove(buffer.address, array.ctypes.data, array.nbytes)
+
+    def read(self, buffer: Buffer, array: np.ndarray) -> None:
+        ctypes.memmove(array.ctypes.data, buffer.address, array.nbytes)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        kept = len(self._arrays)
+        try:
+            yield
+        finally:
+            del self._arrays[kept:]
+
+    def _launch(self, kernel: str, arguments: np.ndarray, teams: int, rounds: int) -> None:
+        function = getattr(self._library, kernel)
+        queue = record("Queue", yield_thread=_yield_address(), teams=teams, rounds=rounds)
+
+        # Each thread holds the memory, so that an interrupt of the caller cannot free it under a running kernel.
+        def work(_held: list[np.ndarray]) -> None:
+            function(ctypes.c_void_p(arguments.ctypes.data), ctypes.c_void_p(queue.ctypes.data))
+
+        held = self._arrays.copy()
+        helpers = [_pool(os.getpid()).submit(work, held) for _ in range(min(self._threads, teams) - 1)]
+        work(held)
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+@contextmanager
+def cpu_workspace() -> Iterator[Workspace]:
+    workspace = CpuWorkspace()
+    with workspace.scope():
+        yield workspace

@@ -1,0 +1,19 @@
+"""Compiles the kernels for a GPU with NVRTC, which needs neither a CUDA toolkit nor a driver."""
+
+from ..errors import DeviceError
+from .source import kernel_source
+
+
+def compile_cubin(architecture: str) -> bytes:
+    """Machine code for an architecture such as ``sm_90``."""
+    try:
+        from cuda.core import Program, ProgramOptions
+
+        options = ProgramOptions(arch=architecture, std="c++17", prec_div=False, prec_sqrt=False)
+        return bytes(Program(kernel_source(), "c++", options).compile("cubin").code)
+    except ImportError as error:
+        raise DeviceError("cuda-core is not installed; it comes with the package's cuda extra") from error
+    except Exception as error:  # cuda-core's errors share no public base class
+        lines = str(error).strip().splitlines() or [type(error).__name__]
+        cause = next((line for line in lines if "error" in line), lines[0])
+        raise DeviceError(f"NVRTC could not compile the kernels for {architecture} ({cause.strip()})") from error

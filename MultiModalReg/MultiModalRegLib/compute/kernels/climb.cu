@@ -1,0 +1,153 @@
+// Evaluates and improves a table of linear poses, each between one set of samples and one level.
+
+constexpr int MAX_SUMS = 90;  // 12 derivatives and their 78 products
+
+// What the first pass over a chunk leaves for the second.
+struct Trace {
+    int cells[CHUNK];
+    float slopes[3][CHUNK];
+};
+
+struct Climb {
+    const Samples* sources;
+    const Level* targets;
+    Climber* climbers;
+    Parzen parzen;
+    Ascent ascent;
+    // The rest serves `climb_shared` alone.
+    int chunks;  // for each climber
+    AscentState* states;
+    float* histories;  // [climber][MAX_STEPS]
+    float* slopes;     // [climber][MAX_CELLS]
+    Trace* traces;     // [climber][chunk]
+    int* counts;       // [climber][chunk][MAX_CELLS]
+    float* sums;       // [climber][chunk][MAX_SUMS]
+};
+
+OUTLINED void count_chunk(const Parzen parzen, const Samples samples, int chunk, const Level& target, const float* pose,
+                          int* counts, Trace& trace) {
+    const Level level = target;
+    float to_ijk[12];
+    compose(level.frame_to_ijk, pose, to_ijk);
+    FOR_ITEMS(c, parzen.bins * parzen.bins) store(counts + c, splat(0));
+    team_sync();
+    FOR_ITEMS(item, lesser(CHUNK, samples.count - chunk * CHUNK)) {
+        const float* at = samples.planes + chunk * CHUNK + item;
+        Real ijk[3];
+        map_point(to_ijk, {load(at), load(at + samples.count), load(at + 2 * samples.count)}, ijk);
+        Int cell = splat(0);
+        if (any_lane(within(level, ijk))) {
+            const Reading reading = trilinear(level, ijk);
+            const Real own = load(at + 3 * samples.count);
+            cell = count_pair(parzen, counts, own, reading.value, reading.valid & (own >= 0.f));
+            UNROLL for (int axis = 0; axis < 3; ++axis) store(trace.slopes[axis] + item, reading.slope[axis]);
+        }
+        store(trace.cells + item, cell);
+    }
+    team_sync();
+}
+
+template <int P, bool PRODUCTS>
+OUTLINED void derive_chunk(const Samples samples, int chunk, const Level& target, const float* pose, const float* slopes,
+                           const Trace& trace, float* sums) {
+    float to_ijk[12];
+    compose(target.frame_to_ijk, pose, to_ijk);
+    Real totals[PRODUCTS ? P + P * (P + 1) / 2 : P] = {};
+    const float per_radius = 1 / samples.radius;
+    FOR_ITEMS(item, lesser(CHUNK, samples.count - chunk * CHUNK)) {
+        const Int cell = load(trace.cells + item);
+        if (!any_lane(cell != 0)) continue;
+        const Real slope = gather(slopes, cell);
+        Real along[3], arm[3], row[P];
+        UNROLL for (int axis = 0; axis < 3; ++axis) {
+            along[axis] = where(cell != 0, slope * load(trace.slopes[axis] + item));
+            arm[axis] = load(samples.planes + axis * samples.count + chunk * CHUNK + item) * per_radius;
+        }
+        UNROLL for (int a = 0; a < 3; ++a) row[a] = to_ijk[a] * along[0] + to_ijk[4 + a] * along[1] + to_ijk[8 + a] * along[2];
+        UNROLL for (int p = 3; p < P; ++p)
+            row[p] = P == 6 ? arm[(p + 1) % 3] * row[(p + 2) % 3] - arm[(p + 2) % 3] * row[(p + 1) % 3]
+                            : row[p / 3 - 1] * arm[p % 3];
+        UNROLL for (int p = 0; p < P; ++p) {
+            totals[p] += row[p];
+            if constexpr (PRODUCTS) {
+                UNROLL for (int q = 0; q <= p; ++q) totals[P + p * (p + 1) / 2 + q] += row[p] * row[q];
+            }
+        }
+    }
+    team_sums(totals, sums);
+}
+
+template <int P>
+INLINE void derive_chunk(bool first, const Samples samples, int chunk, const Level& target, const float* pose,
+                         const float* slopes, const Trace& trace, float* sums) {
+    if (first) derive_chunk<P, true>(samples, chunk, target, pose, slopes, trace, sums);
+    else derive_chunk<P, false>(samples, chunk, target, pose, slopes, trace, sums);
+}
+
+// One team for each rigid climber, from start to end, on at most one chunk. For many poses on few samples.
+KERNEL(climb_alone, Climb) {
+    TEAM_LOCAL Trace trace;
+    TEAM_LOCAL ParzenRoom room;
+    TEAM_LOCAL int counts[MAX_CELLS];
+    TEAM_LOCAL float sums[MAX_SUMS];
+    TEAM_LOCAL AscentState state;
+    TEAM_LOCAL Climber climber;
+    if (IS_LEADER) {
+        climber = args.climbers[team];
+        for (int n = 0; n < 12; ++n) state.trial[n] = climber.pose[n];
+    }
+    team_sync();
+    const Samples samples = args.sources[climber.source];
+    const Level& target = args.targets[climber.target];
+    float* slopes = (float*)counts;
+    while (!climber.done) {
+        count_chunk(args.parzen, samples, 0, target, state.trial, counts, trace);
+        parzen_slopes(args.parzen, counts, 1, room, slopes, state.value, state.pairs);
+        derive_chunk<6>(climber.steps == 0, samples, 0, target, state.trial, slopes, trace, sums);
+        if (IS_LEADER) advance<6>(args.ascent, samples.radius, sums, climber, state);
+        team_sync();
+    }
+    if (IS_LEADER) args.climbers[team] = climber;
+}
+
+// One team for each chunk of each climber, and two rounds for each step. For few poses on many samples.
+KERNEL(climb_shared, Climb) {
+    TEAM_LOCAL ParzenRoom room;
+    TEAM_LOCAL int counts[MAX_CELLS];
+    TEAM_LOCAL float sums[MAX_SUMS];
+    TEAM_LOCAL AscentState near_state;
+    const int index = team / args.chunks, chunk = team % args.chunks, first_team = team - chunk;
+    Climber& climber = args.climbers[index];
+    if (climber.done) return;
+    AscentState& state = args.states[index];
+    const Samples samples = args.sources[climber.source];
+    const Level& target = args.targets[climber.target];
+    float* slopes = args.slopes + index * MAX_CELLS;
+    if (round % 2 == 0) {
+        count_chunk(args.parzen, samples, chunk, target, state.trial, counts, args.traces[team]);
+        FOR_ITEMS(c, args.parzen.bins * args.parzen.bins) store(args.counts + team * MAX_CELLS + c, load(counts + c));
+        if (arrives_last(&state.arrived, args.chunks))
+            parzen_slopes(args.parzen, args.counts + first_team * MAX_CELLS, args.chunks, room, slopes, state.value,
+                          state.pairs);
+        return;
+    }
+    const int P = args.ascent.parameters;
+    const bool first = climber.steps == 0;
+    float* own = args.sums + team * MAX_SUMS;
+    if (P == 6) derive_chunk<6>(first, samples, chunk, target, state.trial, slopes, args.traces[team], own);
+    else derive_chunk<12>(first, samples, chunk, target, state.trial, slopes, args.traces[team], own);
+    if (!arrives_last(&state.arrived, args.chunks)) return;
+    FOR_EACH(n, first ? P + P * (P + 1) / 2 : P) {
+        float sum = 0;
+        for (int c = 0; c < args.chunks; ++c) sum += args.sums[(first_team + c) * MAX_SUMS + n];
+        sums[n] = sum;
+    }
+    // One thread works on the state, which is slow in the GPU's main memory.
+    team_copy(state, near_state);
+    if (IS_LEADER) {
+        if (P == 6) advance<6>(args.ascent, samples.radius, sums, climber, near_state);
+        else advance<12>(args.ascent, samples.radius, sums, climber, near_state);
+        args.histories[index * MAX_STEPS + climber.steps - 1] = climber.value;
+    }
+    team_copy(near_state, state);
+}

@@ -1,0 +1,97 @@
+"""What surrounds the subject in a scan: padding that was never measured, and the real background."""
+
+from functools import cache
+
+import numpy as np
+
+from .volume import Volume
+
+AIR_HU = -1000.0
+_PROBE_VOXELS = 1 << 15
+_PROBE_LINES = 20
+_DEPTH = 4
+
+
+@cache
+def _spread_points() -> np.ndarray:
+    """Points that fill the unit cube evenly and form no grid that a scan's own could beat against."""
+    steps = 1.2207440846057595 ** -np.arange(1.0, 4.0)
+    points = (0.5 + steps[:, None] * np.arange(_PROBE_VOXELS)) % 1
+    return np.ascontiguousarray(points[:, np.argsort(points[0])])
+
+
+def probe_indices(shape: tuple[int, ...]) -> np.ndarray:
+    """The (3, n) indices [k, j, i] of voxels that stand for the whole array in its statistics."""
+    if np.prod(shape) <= _PROBE_VOXELS:
+        return np.indices(shape).reshape(3, -1)
+    return (_spread_points() * np.reshape(shape, (3, 1))).astype(np.intp)
+
+
+def measured(values: np.ndarray, padding: float | None) -> np.ndarray:
+    """Which values are neither NaN, infinite nor padding. Compares in float32, as the kernels do."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32, copy=False)
+        return np.isfinite(narrow) & (narrow != np.float32(np.nan if padding is None else padding))
+
+
+def padding_value(volume: Volume) -> float | None:
+    """The value of voxels that were not measured: the declared one, else one detected at the border."""
+    return volume.padding if volume.padding is not None else detect_padding(volume.array)
+
+
+def detect_padding(array: np.ndarray) -> float | None:
+    """A value that fills part of the border and ends where a field of view was cut, or None.
+
+    The lowest value is not enough: air in CT and thresholded background in MR are constant too, and their outline
+    is anatomy. But they rise gradually into the subject, or flicker with noise, and padding stops dead.
+    """
+    bundles = [_lines(array, axis) for axis in range(3)]
+    ends = np.concatenate([lines[:, [0, -1]].ravel() for lines in bundles])
+    values, counts = np.unique(ends[np.isfinite(ends)], return_counts=True)
+    if not counts.size or counts.max() < 0.02 * ends.size:
+        return None
+    value = float(values[counts.argmax()])
+    abrupt, spans, kinds = [], [], set()
+    for lines in bundles:
+        other = (lines != value) & np.isfinite(lines)
+        reached = np.flatnonzero(other.any(axis=0))
+        spans.append((np.ptp(reached) + 1) / lines.shape[1] if reached.size else 0)
+        kinds.update(lines[other][::7][:256].tolist())
+        abrupt += [_abrupt_entries(lines - value), _abrupt_entries(lines[:, ::-1] - value)]
+    entries = np.concatenate(abrupt)
+    # A drawn phantom or a label map has hard edges as well, but few values.
+    if entries.size < 10 or len(kinds) < 16:
+        return None
+    below_air = value < AIR_HU - 100 and value < min(kinds)
+    # A subject that floats in a constant surround is an outline, not a cut, however sharp.
+    return value if below_air or (entries.mean() > 0.6 and np.median(spans) > 0.85) else None
+
+
+def _lines(array: np.ndarray, axis: int) -> np.ndarray:
+    """Evenly spread lines of voxels along an axis."""
+    turned = np.moveaxis(array, axis, -1)
+    picks = [np.unique(((np.arange(_PROBE_LINES) + 0.5) * n / _PROBE_LINES).astype(int)) for n in turned.shape[:2]]
+    return turned[np.ix_(*picks)].reshape(-1, turned.shape[2]).astype(np.float64)
+
+
+def _abrupt_entries(lines: np.ndarray) -> np.ndarray:
+    """For each line that starts at zero and leaves it: whether it jumps at once to a level that it then keeps."""
+    entry = (lines != 0).argmax(axis=1)
+    usable = np.flatnonzero((entry > 0) & (entry + _DEPTH <= lines.shape[1]))
+    after = np.abs(lines[usable[:, None], entry[usable, None] + np.arange(_DEPTH)])
+    return (after > 0).all(axis=1) & (after[:, 0] >= 0.6 * after[:, 1:].mean(axis=1))
+
+
+def background_value(volume: Volume) -> float:
+    """What the scan would show where there is nothing: air for CT, zero for MR, PET and ultrasound."""
+    values = volume.array[tuple(probe_indices(volume.array.shape))]
+    padding = padding_value(volume)
+    values = values[measured(values, padding)].astype(np.float64)
+    if not values.size:
+        return 0.0
+    low, high = np.percentile(values, [0.5, 99.9], method="nearest")
+    if abs(low - AIR_HU) <= 100 or (volume.modality == "CT" and low < 0):
+        return AIR_HU
+    if padding == 0 and low >= 0 or -0.01 <= low / max(high - low, 1e-30) <= 0.25:
+        return 0.0
+    return float(low)
