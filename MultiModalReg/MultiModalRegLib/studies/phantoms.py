@@ -127,7 +127,7 @@ def phantom(
     seed: int = 0,
     noise: float = 1.0,
 ) -> Volume:
-    """The torso as ``"ct"``, ``"pet"`` or ``"mr"`` on any grid of ``size`` (i, j, k). ``noise`` scales the usual noise."""
+    """The torso as ``"ct"``, ``"pet"`` or ``"mr"`` on any grid of ``size`` (i, j, k), ``noise`` times as noisy."""
     from scipy.ndimage import gaussian_filter
 
     look = _contrast(contrast)

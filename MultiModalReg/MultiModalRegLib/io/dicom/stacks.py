@@ -1,0 +1,180 @@
+"""Sorting frames into stacks, each of one series, orientation, echo and time point."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import InputError
+from ..files import reading
+from .frames import Frame, normal_of
+
+SAME_PLACE_MM = 1e-3
+
+# Frames that differ in one of these are different images, even where they would fit together.
+_CONTRASTS = (
+    ("echo", "EchoNumbers"),
+    ("echo time", "EffectiveEchoTime"),
+    ("component", "ComplexImageComponent"),
+    ("time point", "TemporalPositionIdentifier"),
+    ("time point", "TemporalPositionIndex"),
+)
+# These can also vary within one volume, so they only separate frames that compete for the same space.
+_HINTS = (
+    ("type", "FrameType"),
+    ("type", "ImageType"),
+    ("echo time", "EchoTime"),
+    ("b-value", "DiffusionBValue"),
+    ("stack", "StackID"),
+    ("acquisition", "AcquisitionNumber"),
+    ("acquisition", "FrameAcquisitionNumber"),
+    ("trigger time", "TriggerTime"),
+    ("trigger time", "NominalCardiacTriggerDelayTime"),
+    ("frame time", "FrameReferenceTime"),
+    ("time", "AcquisitionTime"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    frames: list[Frame]
+    """In order along the slice normal."""
+    series_uid: str
+    traits: tuple[str, ...] = ()
+    """What sets it apart from the other stacks of its series."""
+    damage: InputError | None = None
+    """The fault of a file of this series, which could be one of its slices."""
+    copies: set[Path] = field(default_factory=set)
+    """Files that repeat one of its frames."""
+
+    @property
+    def paths(self) -> set[Path]:
+        return {frame.file.path for frame in self.frames} | self.copies
+
+    @cached_property
+    def heights_mm(self) -> np.ndarray:
+        """Where the frames lie along the slice normal."""
+        return _heights(self.frames)
+
+    @property
+    def is_scan(self) -> bool:
+        """False for single slices, scouts and pictures that have no place in the patient."""
+        if not self.frames:
+            return True
+        first = self.frames[0]
+        return np.ptp(self.heights_mm) > 0 and first.oriented and "LOCALIZER" not in (first.get("ImageType") or ())
+
+    @property
+    def description(self) -> str:
+        if not self.frames:
+            return f"unreadable: {self.damage}"
+        first = self.frames[0]
+        name = " ".join(str(first.get(keyword) or "") for keyword in ("Modality", "SeriesDescription", "SeriesDate"))
+        text = ", ".join([" ".join(name.split()), f"{first.shape[1]}x{first.shape[0]}x{len(self.frames)}", *self.traits])
+        return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def sort_into_stacks(frames: list[Frame], damaged: dict[str, InputError]) -> dict[str, Stack]:
+    """Stacks by key: the series number, followed by ``.1``, ``.2`` and so on where several share it."""
+    numbered: dict[int, list[Stack]] = defaultdict(list)
+    series = _grouped(frames, lambda frame: frame.file.series_uid)
+    for uid in sorted(map(str, series)):
+        with reading(series[uid][0].file.path.parent, ValueError, TypeError):
+            originals = _grouped(series[uid], _identity)
+            copies = {group[0]: {frame.file.path for frame in group[1:]} for group in originals.values()}
+            for parallel in _by_geometry(sorted(copies, key=_acquisition_order)):
+                for traits, part in _separated(parallel):
+                    ordered = [part[n] for n in np.argsort(_heights(part), kind="stable")]
+                    stack = Stack(ordered, uid, traits, damaged.get(uid), set().union(*map(copies.__getitem__, part)))
+                    numbered[int(part[0].get("SeriesNumber") or 0)].append(stack)
+    for uid in sorted(damaged.keys() - series.keys()):
+        numbered[0].append(Stack([], uid, damage=damaged[uid]))
+    return {
+        f"{number}.{n}" if len(stacks) > 1 else str(number): stack
+        for number, stacks in sorted(numbered.items())
+        for n, stack in enumerate(stacks, 1)
+    }
+
+
+def is_even(heights_mm: np.ndarray) -> bool:
+    """Whether sorted heights are evenly spaced, to within the rounding of position tags."""
+    even, step = np.linspace(heights_mm[0], heights_mm[-1], max(len(heights_mm), 2), retstep=True)
+    return bool(step > SAME_PLACE_MM and np.abs(heights_mm - even).max() <= min(0.1 * step, 0.1))
+
+
+def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> dict[Hashable, list[Frame]]:
+    groups = defaultdict(list)
+    for frame in frames:
+        groups[key(frame)].append(frame)
+    return groups
+
+
+def _identity(frame: Frame) -> Hashable:
+    """Equal for copies of one file. The UID alone will not do, as some anonymisers give all files the same."""
+    uid = frame.get("SOPInstanceUID") or frame.file.path
+    return uid, frame.get("InstanceNumber"), frame.index, frame.position.tobytes()
+
+
+def _acquisition_order(frame: Frame) -> tuple[int, str, int]:
+    return int(frame.get("InstanceNumber") or 0), str(frame.get("SOPInstanceUID")), frame.index
+
+
+def _heights(frames: list[Frame]) -> np.ndarray:
+    return np.array([frame.position for frame in frames]) @ normal_of(frames[0].steps)
+
+
+def _by_geometry(frames: list[Frame]) -> list[list[Frame]]:
+    """Groups whose pixel grids agree to a tenth of a pixel at the far corner."""
+    groups: list[list[Frame]] = []
+    for frame in frames:
+        tolerance = 0.1 * np.abs(frame.steps).max() / max(frame.shape)
+        for group in groups:
+            if group[0].shape == frame.shape and np.abs(group[0].steps - frame.steps).max() <= tolerance:
+                group.append(frame)
+                break
+        else:
+            groups.append([frame])
+    return groups
+
+
+def _separated(frames: list[Frame]) -> list[tuple[tuple[str, ...], list[Frame]]]:
+    """Parallel frames of one series as volumes, each with the traits that tell it from the others."""
+    heights = _heights(frames)
+    crowded = np.diff(np.sort(heights), prepend=-np.inf).min() < SAME_PLACE_MM
+    for label, keyword in _CONTRASTS + (() if is_even(np.sort(heights)) else _HINTS):
+        parts = _grouped(frames, lambda frame: _text(frame.get(keyword)))  # noqa: B023
+        if len(parts) in (1, len(frames)):
+            continue
+        if (label, keyword) in _CONTRASTS or _compete(list(parts.values())):
+            return [
+                ((f"{label} {value}", *traits), volume)
+                for value, part in parts.items()
+                for traits, volume in _separated(part)
+            ]
+    if not crowded or np.ptp(heights) < SAME_PLACE_MM:
+        return [((), frames)]
+
+    # Nothing but the instance numbers is left. They are trusted only if every place was scanned equally often.
+    order = np.argsort(heights)
+    places = np.empty(len(frames), int)
+    places[order] = np.cumsum(np.diff(heights[order], prepend=-np.inf) >= SAME_PLACE_MM)
+    numbers = {(frame.get("InstanceNumber"), frame.index) for frame in frames}
+    if len(set(Counter(places).values())) > 1 or len(numbers) < len(frames):
+        return [((), frames)]
+    visits = np.argsort(places, kind="stable").reshape(places.max(), -1).T
+    return [((f"repeat {n}",), [frames[index] for index in visit]) for n, visit in enumerate(visits, 1)]
+
+
+def _compete(parts: list[list[Frame]]) -> bool:
+    """Whether each part is a stack that lies mostly within the range of the longest one."""
+    ranges = np.array([(heights.min(), heights.max()) for heights in map(_heights, parts)])
+    lengths = ranges[:, 1] - ranges[:, 0]
+    low, high = ranges[lengths.argmax()]
+    return bool((np.minimum(ranges[:, 1], high) - np.maximum(ranges[:, 0], low) > lengths / 2).all() and lengths.all())
+
+
+def _text(value: object) -> str:
+    return "/".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)

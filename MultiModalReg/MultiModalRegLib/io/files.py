@@ -1,0 +1,68 @@
+"""What all readers and writers share: names, errors that name the file, and ITK's and DICOM's axes."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+from ..errors import InputError
+
+FilePath = str | PathLike[str]
+
+LPS_SIGNS = (-1.0, -1.0, 1.0)
+"""Turns RAS coordinates into LPS, and back."""
+
+
+def as_path(path: FilePath) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"A file name must be text or a path, not {type(path).__name__}.")
+    if not str(path):
+        raise InputError("The file name is empty.")
+    return Path(path).expanduser()
+
+
+def existing(path: FilePath) -> Path:
+    result = as_path(path)
+    if not result.exists():
+        raise InputError(f"{result} does not exist. Check the name and the folder.")
+    return result
+
+
+def suffix_of(path: Path) -> str:
+    """The suffix in lower case. ``.nii.gz`` and ``.mrk.json`` count as one."""
+    name = path.name.lower()
+    return next((double for double in (".nii.gz", ".mrk.json") if name.endswith(double)), path.suffix.lower())
+
+
+def checked_suffix(path: Path, allowed: Iterable[str], what: str) -> str:
+    *others, last = allowed
+    suffix = suffix_of(path)
+    if suffix not in (*others, last):
+        choices = f"{', '.join(others)} or {last}" if others else last
+        raise InputError(f"{path}: the name of {what} must end in {choices}.")
+    return suffix
+
+
+class FileError(InputError):
+    """An ``InputError`` that already names its file."""
+
+
+@contextmanager
+def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
+    """Name ``path`` in any ``InputError``. The ``damage`` types are what a library raises for a broken file."""
+    try:
+        yield
+    except (FileError, MemoryError):
+        raise
+    except InputError as error:
+        raise FileError(f"{path}: {error}") from None
+    except (OSError, *damage) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise FileError(f"{path} cannot be read: {error.strerror}.") from error
+        raise FileError(f"{path} is damaged or truncated ({cause_of(error)}). Copy or export it again.") from error
+
+
+def cause_of(error: Exception) -> str:
+    """The last line of a library's message, which is where ITK puts the cause."""
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return lines[-1].split("): ")[-1].strip(" .-")[:200]

@@ -1,0 +1,123 @@
+"""NRRD and MetaImage files, through SimpleITK."""
+
+import errno
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from ..geometry.matrices import affine
+from ..geometry.volume import Volume
+from .files import LPS_SIGNS, cause_of, reading, suffix_of
+from .voxels import check_length, check_shape
+
+SUFFIXES = (".nrrd", ".mha")
+DETACHED_SUFFIXES = (".nhdr", ".mhd")
+
+# The names under which ITK carries DICOM tags into these files.
+_MODALITY, _PATIENT_ID = "0008|0060", "0010|0020"
+_PADDING = "MultiModalReg_padding"
+_MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001, "nm": 1e-6}
+_ANATOMICAL_SPACE = re.compile(r"(left|right)-|(ras|las|lps)", re.IGNORECASE)
+
+
+def read(path: Path) -> Volume:
+    import SimpleITK as sitk
+
+    with reading(path, RuntimeError, ValueError):
+        reader = sitk.ImageFileReader()
+        reader.SetImageIO("NrrdImageIO" if _is_nrrd(path) else "MetaImageIO")
+        reader.SetFileName(_itk_name(path))
+        fields, offset = _header(path)
+        size = [int(count) for count in fields.get("sizes", fields.get("dimsize", "")).split()]
+        if not size:
+            raise InputError(f"The file is truncated or is not {'NRRD' if _is_nrrd(path) else 'MetaImage'}.")
+        check_shape(size)
+        reader.ReadImageInformation()
+        check_shape(reader.GetSize(), reader.GetNumberOfComponents())
+        voxel = sitk.GetArrayFromImage(sitk.Image([1, 1, 1], reader.GetPixelID(), reader.GetNumberOfComponents()))
+        _check_complete(path, fields, offset, int(np.prod(size)) * voxel.itemsize)
+        image = reader.Execute()
+
+        axes = image.GetDimension()
+        linear = (np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing())[:3, :3]
+        to_ras_mm = np.diag(LPS_SIGNS) * _mm_per_unit(fields)
+        notes = {key: image.GetMetaData(key).strip() for key in image.GetMetaDataKeys()}
+        return Volume(
+            sitk.GetArrayFromImage(image).reshape(image.GetSize()[2::-1]),
+            affine(to_ras_mm @ linear, to_ras_mm @ image.GetOrigin()[:3]),
+            padding=float(notes[_PADDING]) if _PADDING in notes else None,
+            modality=notes.get(_MODALITY, ""),
+            patient_id=notes.get(_PATIENT_ID, ""),
+            oriented=bool(fields.keys() & {"transformmatrix", "orientation", "rotation"})
+            or ("spacedirections" in fields and bool(_ANATOMICAL_SPACE.match(fields.get("space", "")))),
+        )
+
+
+def write(volume: Volume, array: np.ndarray, path: Path) -> None:
+    import SimpleITK as sitk
+
+    image = sitk.GetImageFromArray(array, isVector=False)
+    ijk_to_lps = np.diag(LPS_SIGNS) @ volume.ijk_to_ras[:3]
+    image.SetSpacing(volume.spacing_mm.tolist())
+    image.SetDirection((ijk_to_lps[:, :3] / volume.spacing_mm).ravel().tolist())
+    image.SetOrigin(ijk_to_lps[:, 3].tolist())
+    # The patient's ID stays out: people share these files in the belief that they hold none.
+    if re.fullmatch(r"\w+", volume.modality, re.ASCII):
+        image.SetMetaData(_MODALITY, volume.modality)
+    if volume.padding is not None:
+        image.SetMetaData(_PADDING, repr(float(volume.padding)))
+    name = _itk_name(path)
+    try:
+        sitk.WriteImage(image, name)
+    except RuntimeError as error:
+        raise OSError(errno.EIO, cause_of(error), name) from error
+    # ITK does not report every failed write.
+    if path.stat().st_size < _header(path)[1] + array.nbytes:
+        raise OSError(errno.ENOSPC, "The file was cut short. Is the disk full?", name)
+
+
+def _is_nrrd(path: Path) -> bool:
+    return suffix_of(path) in (".nrrd", ".nhdr")
+
+
+def _itk_name(path: Path) -> str:
+    try:
+        return str(path).encode().decode()
+    except UnicodeError:  # SimpleITK would abort the process.
+        raise InputError("The path is not valid Unicode. Rename the file or its folder.") from None
+
+
+def _header(path: Path) -> tuple[dict[str, str], int]:
+    """The header's fields, for what ITK does not tell, and its length. Names are lower case, without spaces."""
+    fields = {}
+    with path.open("rb") as file:
+        while line := file.readline(2**20).decode(errors="replace"):
+            if match := re.match(r"([\w ]+): (.*)" if _is_nrrd(path) else r"\s*(\w+)\s*=(.*)", line):
+                fields[match[1].replace(" ", "").lower()] = match[2].strip()
+            if "elementdatafile" in fields or "\0" in line or (_is_nrrd(path) and not line.strip()):
+                break
+        return fields, file.tell()
+
+
+def _check_complete(path: Path, fields: dict[str, str], offset: int, voxel_bytes: int) -> None:
+    data_name = fields.get("datafile", fields.get("elementdatafile", "LOCAL"))
+    if data_name.upper().startswith("LIST") or "%" in data_name:
+        return
+    data = path
+    if data_name.upper() != "LOCAL":
+        data, offset = path.parent / data_name, 0
+        if not data.is_file():
+            raise InputError(f"Its voxels are in {data_name}, which is missing. Keep the two files together.")
+    encoding = fields.get("encoding", "raw").lower()
+    deflated = encoding in ("gz", "gzip") or fields.get("compresseddata", "").lower() == "true"
+    if "compresseddatasize" in fields:
+        check_length(data, offset, int(fields["compresseddatasize"]))
+    if deflated or (encoding == "raw" and fields.get("binarydata", "").lower() != "false"):
+        check_length(data, offset, voxel_bytes, deflated=deflated)
+
+
+def _mm_per_unit(fields: dict[str, str]) -> np.ndarray:
+    units = re.findall(r'"([^"]*)"', fields.get("spaceunits", ""))
+    return np.array([_MM_PER_UNIT.get(unit.lower(), 1.0) for unit in [*units, "", "", ""][:3]])

@@ -1,0 +1,69 @@
+"""From the numbers that a file stores to the voxels of a volume."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import InputError
+from ..geometry.volume import MAX_VOXELS
+
+_BEST_DEFLATE_RATIO = 1032
+
+
+def check_voxel_count(*size: int) -> None:
+    """Refuse a header that claims too much, before any memory is set aside for it."""
+    count = math.prod(map(int, size))
+    if count > MAX_VOXELS:
+        raise InputError(f"The header claims {count:,} voxels; the limit is {MAX_VOXELS:,}. Crop or downsample it.")
+
+
+def check_shape(size: Sequence[int], components: int = 1) -> None:
+    """Refuse anything but one value for each point of a 3D grid. Further axes of length one are harmless."""
+    shape = "x".join(map(str, size))
+    if min(size, default=0) < 1:
+        raise InputError(f"The volume is empty: its size is {shape}.")
+    check_voxel_count(*size)
+    if components > 1:
+        raise InputError(
+            f"Each voxel has {components} values, as in a colour, vector or 4D image. Save one of them as a volume."
+        )
+    if math.prod(size[3:]) > 1:
+        raise InputError(f"The image is 4D, of size {shape}. Save one time point or channel as a volume.")
+    if len(size) < 3:
+        raise InputError(f"The image is {len(size)}D: a single slice, not a volume. Give the whole series.")
+
+
+def check_length(path: Path, offset: int, voxel_bytes: int, *, deflated: bool = False) -> None:
+    """Refuse a file that is too short to hold its voxels, without reading them."""
+    length = path.stat().st_size
+    if length * (_BEST_DEFLATE_RATIO if deflated else 1) < offset + voxel_bytes:
+        raise InputError(
+            f"The file is truncated: {length:,} bytes cannot hold {voxel_bytes:,} bytes of voxels. Copy it again."
+        )
+
+
+def rescaled(stored: np.ndarray, slopes: ArrayLike, intercepts: ArrayLike) -> np.ndarray:
+    """``stored * slope + intercept``, with one pair for all slices or for each. May reuse the memory of ``stored``.
+
+    Whole results keep a compact integer type, which halves the memory and upload time of a CT.
+    """
+    slope, intercept = (np.broadcast_to(np.asarray(values, float), len(stored)) for values in (slopes, intercepts))
+    if not (np.isfinite(slope).all() and np.isfinite(intercept).all()):
+        raise InputError("The rescale slope or intercept is not a number. Export the scan again.")
+    if (slope == 1).all() and not intercept.any():
+        return stored
+    dtype = np.dtype(np.float64 if stored.dtype == np.float64 else np.float32)
+    if stored.dtype.kind in "iu" and not (slope % 1).any() and not (intercept % 1).any():
+        ends = np.array([stored.min(axis=(1, 2)), stored.max(axis=(1, 2))]) * slope + intercept
+        for limits in map(np.iinfo, ("int16", "uint16", "int32")):
+            if limits.min <= ends.min() and ends.max() <= limits.max:
+                dtype = limits.dtype
+                break
+    reusable = dtype.itemsize == stored.itemsize and stored.flags.writeable
+    result = stored.view(dtype) if reusable else np.empty(stored.shape, dtype)
+    for k, plane in enumerate(stored):
+        result[k] = plane * slope[k] + intercept[k]
+    return result
