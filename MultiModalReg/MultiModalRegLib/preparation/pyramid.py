@@ -1,0 +1,120 @@
+"""Gaussian pyramids, made on the device for each axis in millimetres."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..compute import Buffer, Workspace
+from ..compute.device import teams_for_rows
+from ..compute.source import record, rows
+from ..geometry.matrices import affine
+from .intensity import intensity_curve
+from .scan import Scan
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """Scaled intensities as int16 on the device; negative voxels are missing."""
+
+    voxels: Buffer
+    ijk_to_frame: np.ndarray
+    blur_mm: np.ndarray
+    """The standard deviation of the blur along i, j and k, counting the scan's own."""
+
+    @property
+    def size(self) -> np.ndarray:
+        return np.array(self.voxels.shape[::-1])
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        return np.linalg.norm(self.ijk_to_frame[:3, :3], axis=0)
+
+    @cached_property
+    def record(self) -> np.ndarray:
+        return record("Level", voxels=self.voxels, size=self.size, frame_to_ijk=rows(np.linalg.inv(self.ijk_to_frame)))
+
+
+def pyramid(workspace: Workspace, scan: Scan, resolutions_mm: list[float]) -> list[Level]:
+    """One level for each resolution, from fine to coarse. An axis that is coarser already is left as it is."""
+    levels = [ingest(workspace, scan, resolutions_mm[0])]
+    for resolution_mm in resolutions_mm:
+        levels.append(shrink(workspace, levels[-1], resolution_mm))
+    return levels[1:]
+
+
+def ingest(workspace: Workspace, scan: Scan, resolution_mm: float, equalised: float = 0.5) -> Level:
+    """The scan's voxels that count, scaled, and averaged in blocks no larger than the resolution."""
+    volume = scan.volume
+    start = np.array([span.start for span in scan.box[::-1]])
+    extent = np.array([span.stop for span in scan.box[::-1]]) - start
+    block = np.clip((resolution_mm / volume.spacing_mm * 0.8).astype(int), 1, extent // 2)
+    size = extent // block
+    origin = start + extent % block // 2
+    to_stored = affine(np.diag(block), origin + (block - 1) / 2)
+    curve = intensity_curve(scan.values, equalised)
+    voxels = workspace.empty(tuple(size[::-1]), np.int16)
+    with workspace.scope():
+        masking = {}
+        if scan.mask is not None:
+            to_mask = np.linalg.inv(scan.mask.ijk_to_ras) @ volume.ijk_to_ras @ to_stored
+            masking = {"mask": workspace.stored(scan.mask.array), "ijk_to_mask": rows(to_mask)}
+        workspace.launch(
+            "ingest",
+            teams_for_rows(size[1] * size[2], size[0]),
+            source=workspace.stored(volume.array[scan.box[0]]),
+            origin=origin - (0, 0, start[2]),
+            block=block,
+            padding=math.nan if scan.padding is None else scan.padding,
+            curve=workspace.upload(curve.knots),
+            low=curve.low,
+            gain=(len(curve.knots) - 1) / (curve.high - curve.low),
+            out=voxels,
+            size=size,
+            **masking,
+        )
+    return Level(voxels, scan.ijk_to_frame @ to_stored, volume.spacing_mm * np.sqrt(0.5 ** 2 + (block**2 - 1) / 12))
+
+
+def shrink(workspace: Workspace, level: Level, resolution_mm: float, blur_mm: float | None = None) -> Level:
+    """The level at a coarser resolution. Its first and last voxels stay in place, so a thin slab loses nothing."""
+    blur_mm = 0.5 * resolution_mm if blur_mm is None else blur_mm
+    # The pass along i gathers, so it comes last, when the fewest voxels are left.
+    for axis in (2, 1, 0):
+        length, spacing_mm = level.size[axis], level.spacing_mm[axis]
+        sigma = math.sqrt(max(blur_mm**2 - level.blur_mm[axis] ** 2, 0)) / spacing_mm
+        if sigma < 0.3:
+            continue
+        new_length = min(length, math.ceil((length - 1) * spacing_mm / resolution_mm - 1e-6) + 1)
+        # A narrow Gaussian between two voxels would shift the image.
+        new_length = max(new_length, 2) if sigma >= 0.5 else length
+        first, weights = gaussian_taps(length, new_length, sigma)
+        size, scale, blur = level.size, np.ones(3), level.blur_mm.copy()
+        inner, outer = size[:axis].prod(), size[axis + 1 :].prod()
+        size[axis], scale[axis], blur[axis] = new_length, (length - 1) / (new_length - 1), blur_mm
+        voxels = workspace.empty(tuple(size[::-1]), np.int16)
+        workspace.launch(
+            "shrink",
+            teams_for_rows(outer * new_length, inner) if axis else teams_for_rows(outer, new_length),
+            source=level.voxels,
+            outer=outer,
+            length=length,
+            inner=inner,
+            first=workspace.upload(first),
+            weights=workspace.upload(weights),
+            taps=len(weights),
+            new_length=new_length,
+            out=voxels,
+        )
+        level = Level(voxels, level.ijk_to_frame @ affine(np.diag(scale)), blur)
+    return level
+
+
+def gaussian_taps(length: int, new_length: int, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each output voxel, its first input voxel; and the weights, of shape (taps, new_length)."""
+    centres = np.arange(new_length) * ((length - 1) / (new_length - 1))
+    taps = min(length, 2 * math.ceil(2.5 * sigma - 0.5) + (1 if new_length == length else 2))
+    first = np.clip(np.floor(centres - taps / 2 + 1), 0, length - taps)
+    weights = np.exp(-0.5 * ((first + np.arange(taps)[:, None] - centres) / sigma) ** 2)
+    return first.astype(np.int32), (weights / weights.sum(axis=0)).astype(np.float32)

@@ -1,0 +1,81 @@
+"""Off-grid samples of a level, denser where it has structure."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..compute import Buffer, Workspace
+from ..compute.source import constant, record, rows
+from ..geometry.matrices import map_points
+from .pyramid import Level
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    planes: Buffer
+    """Shape (4, count): x, y and z in the scan's frame, and intensity, which is negative for an unused sample."""
+    radius_mm: float
+
+    @property
+    def count(self) -> int:
+        return self.planes.shape[1]
+
+    @property
+    def record(self) -> np.ndarray:
+        return record("Samples", planes=self.planes, count=self.count, radius=self.radius_mm)
+
+
+class Outline:
+    """Where a scan has structure: a weight for each cell between the voxels of a coarse level."""
+
+    def __init__(self, workspace: Workspace, level: Level) -> None:
+        self._workspace = workspace
+        self._level = level
+        voxels = workspace.download(level.voxels).astype(np.float32)
+        highest, lowest = voxels, voxels
+        for axis in range(3):
+            early, late = (slice(None),) * axis + (slice(-1),), (slice(None),) * axis + (slice(1, None),)
+            highest, lowest = np.maximum(highest[early], highest[late]), np.minimum(lowest[early], lowest[late])
+        present = lowest >= 0
+        contrast = np.where(present, highest - lowest, 0)
+        self.voxels = voxels
+        self.empty = not contrast.any()
+        if self.empty:
+            return
+        # Flat regions still anchor the histogram, but an empty background must not take most of the samples.
+        typical = np.square(contrast, dtype=np.float64).sum() / contrast.sum()
+        weights = present * (0.1 + np.minimum(contrast / typical, 0.6))
+        self._cells = np.flatnonzero(present)
+        self._shape = present.shape
+        self._cumulative = np.cumsum(weights, dtype=np.float64) / weights.sum(dtype=np.float64)
+        self.points = self.spread_points(512)
+        self.centre = self.points.mean(axis=0)
+        self.covariance = np.cov(self.points.T)
+        self.radius_mm = float(np.sqrt(np.square(self.points).sum(axis=1).mean()))
+
+    def spread_points(self, count: int) -> np.ndarray:
+        """Centres of cells in the scan's frame, distributed as the samples are."""
+        cells = np.searchsorted(self._cumulative, (np.arange(count) + 0.5) / count)
+        return map_points(self._level.ijk_to_frame, np.transpose(np.unravel_index(cells, self._shape)[::-1]) + 0.5)
+
+    @cached_property
+    def _table(self) -> Buffer:
+        return self._workspace.upload(self._cumulative.astype(np.float32))
+
+    def draw(self, level: Level, count: int, tries: int = 1, seed: int = 0) -> Samples:
+        """``count`` samples of a level of the same scan, each the steepest of ``tries`` points."""
+        table = self._table
+        samples = Samples(self._workspace.empty((4, count), np.float32), self.radius_mm)
+        self._workspace.launch(
+            "draw",
+            -(-count // constant("CHUNK")),
+            level=level.record,
+            cumulative=table,
+            cells=self._shape[::-1],
+            cell_to_frame=rows(self._level.ijk_to_frame),
+            tries=tries,
+            seed=seed,
+            samples=samples.record,
+        )
+        return samples

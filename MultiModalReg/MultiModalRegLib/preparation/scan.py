@@ -1,0 +1,147 @@
+"""A volume as a registration sees it: which voxels count, and their range."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import InputError
+from ..geometry.background import measured, padding_value, probe_indices
+from ..geometry.matrices import affine, map_points, nearest_orthogonal
+from ..geometry.volume import Volume, checked_volume
+
+MIN_SLICES = 2
+_MIN_VOXELS = 64
+_ENOUGH_PROBES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    name: str
+    volume: Volume
+    padding: float | None
+    mask: Volume | None
+    """Of booleans, cut to its content."""
+    box: tuple[slice, slice, slice]
+    """The part of the array that may count."""
+    values: np.ndarray
+    """A sample of the voxels that count."""
+    size_mm: float
+    """The side of a cube as large as the voxels that count, leaving aside a vast empty surround."""
+    frame_to_ras: np.ndarray
+    """A rigid frame that moves with the voxels, at their centre. Work in it does not depend on the header's pose."""
+
+    @property
+    def ijk_to_frame(self) -> np.ndarray:
+        return np.linalg.inv(self.frame_to_ras) @ self.volume.ijk_to_ras
+
+    @property
+    def spacing_mm(self) -> float:
+        """The middle one of the three spacings, so that thick slices do not count."""
+        return float(np.sort(self.volume.spacing_mm)[1])
+
+
+def examine(volume: Volume, name: str, mask: Volume | None = None, padding: str | float = "auto") -> Scan:
+    """Check that a volume can be registered. ``padding`` is ``auto``, ``none`` or a value."""
+    checked_volume(volume, f"{name} volume")
+    if volume.size.min() < MIN_SLICES:
+        raise InputError(f"The {name} volume is a single slice, of shape {volume.array.shape}. Give the whole series.")
+    value = padding_value(volume) if padding == "auto" else None if padding == "none" else float(padding)
+    box = _whole(volume)
+    if mask is not None:
+        mask = _trimmed_mask(checked_volume(mask, f"{name} mask"), name)
+        box = _box_around(mask, volume, name)
+    ijk, values, share = _probe(volume, box, value, mask, every=False)
+    if len(values) < _ENOUGH_PROBES or values.min() == values.max():
+        ijk, values, share = _probe(volume, box, value, mask, every=True)
+    where = "" if mask is None else " inside its mask"
+    if len(values) < _MIN_VOXELS:
+        raise InputError(
+            f"The {name} volume is empty or too small: {len(values)} voxels{where} are neither NaN nor padding, "
+            f"and {_MIN_VOXELS} are needed."
+        )
+    if values.min() == values.max():
+        raise InputError(f"The {name} volume is constant{where}: every voxel is {values[0]:g}, so nothing can be aligned.")
+    linear = volume.ijk_to_ras[:3, :3]
+    axes = nearest_orthogonal(linear)
+    frame_to_ras = affine(axes * np.linalg.det(axes).round(), map_points(volume.ijk_to_ras, ijk.mean(axis=1)))
+    voxels = min(share * volume.array[box].size, 8 * _content_voxels(ijk, values))
+    size_mm = np.cbrt(voxels * abs(np.linalg.det(linear)))
+    return Scan(name, volume, value, mask, box, values, float(size_mm), frame_to_ras)
+
+
+def _content_voxels(ijk: np.ndarray, values: np.ndarray) -> float:
+    """The size of a box that spreads as widely as the voxels that stand out."""
+    weights = np.square(values.astype(np.float64) - np.partition(values, len(values) // 2)[len(values) // 2])
+    weights = np.minimum(weights, weights.mean())
+    weights /= weights.sum()
+    spread = ijk - (ijk * weights).sum(axis=1, keepdims=True)
+    return float(np.sqrt(12 * (spread**2 * weights).sum(axis=1) + 1).prod())
+
+
+def _whole(volume: Volume) -> tuple[slice, slice, slice]:
+    k, j, i = (slice(0, count) for count in volume.array.shape)
+    return k, j, i
+
+
+def _trimmed_mask(mask: Volume, name: str) -> Volume:
+    inside = mask.array != 0
+    if mask.array.dtype.kind == "f":
+        inside &= ~np.isnan(mask.array)
+    slices = np.flatnonzero(inside.any(axis=(1, 2)))
+    if not slices.size:
+        raise InputError(f"The {name} mask is empty. Mark the region to align with non-zero voxels, or leave it out.")
+    plane = inside[slices[0] : slices[-1] + 1].any(axis=0)
+    spans = [slices, np.flatnonzero(plane.any(axis=1)), np.flatnonzero(plane.any(axis=0))]
+    cut = np.ascontiguousarray(inside[tuple(slice(span[0], span[-1] + 1) for span in spans)])
+    return Volume(cut, mask.ijk_to_ras @ affine(shift=[span[0] for span in spans[::-1]]))
+
+
+def _box_around(mask: Volume, volume: Volume, name: str) -> tuple[slice, slice, slice]:
+    corners = map_points(np.linalg.inv(volume.ijk_to_ras), mask.corners_ras)
+    first = np.maximum(np.ceil(corners.min(axis=0) - 1e-6), 0)
+    end = np.minimum(np.floor(corners.max(axis=0) + 1e-6) + 1, volume.size)
+    if (end <= first).any():
+        raise InputError(f"The {name} mask lies outside the {name} volume. Does it belong to the other volume?")
+    if (end - first).min() < MIN_SLICES:
+        raise InputError(f"The {name} mask covers a single slice of the {name} volume. Extend it to several.")
+    i, j, k = (slice(int(a), int(b)) for a, b in zip(first, end, strict=True))
+    return k, j, i
+
+
+def _probe(
+    volume: Volume, box: tuple[slice, slice, slice], padding: float | None, mask: Volume | None, every: bool
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Positions (3, n) and values of some voxels that count, and the share of the box that counts.
+
+    With ``every``, no voxel is passed over, so sparse content is found and its extremes are among the values.
+    """
+    part = volume.array[box]
+    origin = np.array([[span.start] for span in box])
+
+    def counted(kji: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = part[tuple(kji)]
+        ijk = (kji + origin)[::-1]
+        keep = measured(values, padding)
+        if mask is not None:
+            to_mask = np.linalg.inv(mask.ijk_to_ras) @ volume.ijk_to_ras
+            nearest = np.floor(to_mask[:3, :3] @ ijk + to_mask[:3, 3:] + 0.5).astype(np.intp)
+            keep &= ((nearest >= 0) & (nearest < mask.size[:, None])).all(axis=0)
+            keep[keep] = mask.array[tuple(nearest[::-1, keep])]
+        return ijk[:, keep], values[keep].astype(np.float32)
+
+    if not every:
+        probes = probe_indices(part.shape)
+        ijk, values = counted(probes)
+        return ijk, values, len(values) / probes.shape[1]
+    found, total = [], 0
+    for k, plane in enumerate(part):
+        j, i = np.nonzero(measured(plane, padding))
+        ijk, values = counted(np.stack([np.full_like(j, k), j, i]))
+        total += len(values)
+        if len(values):
+            keep = [*range(0, len(values), -(-len(values) // _ENOUGH_PROBES)), values.argmin(), values.argmax()]
+            keep = sorted(set(keep))
+            found.append((ijk[:, keep], values[keep]))
+    if not found:
+        return np.empty((3, 0)), np.empty(0), 0.0
+    return np.hstack([ijk for ijk, _ in found]), np.hstack([values for _, values in found]), total / part.size
