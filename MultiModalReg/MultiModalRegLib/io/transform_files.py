@@ -86,7 +86,9 @@ def read_itk_transform(path: FilePath) -> Any:
         try:
             transform = sitk.ReadTransform(str(plain))
         except RuntimeError as error:
-            raise InputError("The file is damaged or is not an ITK transform. Save it again from its source.") from error
+            raise InputError(
+                "The file is damaged or is not an ITK transform. Save it again from its source."
+            ) from error
         if transform.GetDimension() != 3:
             raise InputError(f"The transform is {transform.GetDimension()}D. Give a 3D transform.")
         return transform.Downcast()

@@ -74,7 +74,7 @@ def ingest(workspace: Workspace, scan: Scan, resolution_mm: float, equalised: fl
             size=size,
             **masking,
         )
-    return Level(voxels, scan.ijk_to_frame @ to_stored, volume.spacing_mm * np.sqrt(0.5 ** 2 + (block**2 - 1) / 12))
+    return Level(voxels, scan.ijk_to_frame @ to_stored, volume.spacing_mm * np.sqrt(0.5**2 + (block**2 - 1) / 12))
 
 
 def shrink(workspace: Workspace, level: Level, resolution_mm: float, blur_mm: float | None = None) -> Level:

@@ -60,7 +60,9 @@ def examine(volume: Volume, name: str, mask: Volume | None = None, padding: str 
             f"and {_MIN_VOXELS} are needed."
         )
     if values.min() == values.max():
-        raise InputError(f"The {name} volume is constant{where}: every voxel is {values[0]:g}, so nothing can be aligned.")
+        raise InputError(
+            f"The {name} volume is constant{where}: every voxel is {values[0]:g}, so nothing can be aligned."
+        )
     linear = volume.ijk_to_ras[:3, :3]
     axes = nearest_orthogonal(linear)
     frame_to_ras = affine(axes * np.linalg.det(axes).round(), map_points(volume.ijk_to_ras, ijk.mean(axis=1)))

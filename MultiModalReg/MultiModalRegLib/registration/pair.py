@@ -26,7 +26,7 @@ class Pair:
         self.workspace = workspace
         self.normalised = normalised
         self.check = check
-        self.swapped = (moving.size_mm < 0.99 * fixed.size_mm)
+        self.swapped = moving.size_mm < 0.99 * fixed.size_mm
         self.source, self.target = (moving, fixed) if self.swapped else (fixed, moving)
         self.resolutions_mm = _resolutions(self.source, self.target)
         self.source_levels = pyramid(workspace, self.source, self.resolutions_mm)
@@ -76,7 +76,9 @@ class Pair:
         resolution_mm = self.resolutions_mm[level]
         ascent = Ascent(steps, 1.5 * resolution_mm, tolerance * resolution_mm, affine)
         measure = Parzen(bins, 0.2, self.normalised)
-        return climb(self.workspace, self.samples(level, samples, tries), self.target_levels[level], poses, measure, ascent)
+        return climb(
+            self.workspace, self.samples(level, samples, tries), self.target_levels[level], poses, measure, ascent
+        )
 
     def distances_mm(self, poses: np.ndarray, pose: np.ndarray) -> np.ndarray:
         """How far each pose puts the source's structure from where ``pose`` does, as a root mean square."""

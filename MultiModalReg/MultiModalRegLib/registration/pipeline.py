@@ -36,7 +36,10 @@ def register(
         raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(SETTINGS)}.")
     options = Options(**settings)
     start = as_linear(initial).matrix
-    scans = examine(fixed, "fixed", fixed_mask, options.fixed_padding), examine(moving, "moving", moving_mask, options.moving_padding)
+    scans = (
+        examine(fixed, "fixed", fixed_mask, options.fixed_padding),
+        examine(moving, "moving", moving_mask, options.moving_padding),
+    )
     report = Progress(progress, cancel)
 
     def work(workspace: Workspace, device: DeviceChoice) -> Result:
@@ -52,9 +55,20 @@ def register(
         transform = LinearTransform(matrix)
         centre = pair.source.frame_to_ras[:3, 3]
         return Result(
-            transform, Verdict.CHECK, ("The result has not been judged.",), None, float(np.linalg.norm(transform(centre) - centre)), rotation_degrees(matrix),
-            float(summit.overlaps[0]), options.metric, float(summit.values[0]), device.name, device.reason,
-            time.perf_counter() - began, options, tuple(stages),
+            transform,
+            Verdict.CHECK,
+            ("The result has not been judged.",),
+            None,
+            float(np.linalg.norm(transform(centre) - centre)),
+            rotation_degrees(matrix),
+            float(summit.overlaps[0]),
+            options.metric,
+            float(summit.values[0]),
+            device.name,
+            device.reason,
+            time.perf_counter() - began,
+            options,
+            tuple(stages),
         )
 
     return run_on(options.device, work)

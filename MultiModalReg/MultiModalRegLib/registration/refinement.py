@@ -15,7 +15,13 @@ def refine(pair: Pair, pose: np.ndarray, affine: bool, report: Progress) -> tupl
         report(1 - (level + 1) / (first + 1), "Refining")
         samples = 1 << 17 if level == 0 else 1 << 14
         summits = pair.climb(
-            pose[None], level, samples, 48 if affine else 30, tries=1, tolerance=0.003 if level == 0 else 0.02, affine=affine
+            pose[None],
+            level,
+            samples,
+            48 if affine else 30,
+            tries=1,
+            tolerance=0.003 if level == 0 else 0.02,
+            affine=affine,
         )
         pose = summits.poses[0]
         assert summits.histories is not None

@@ -35,13 +35,20 @@ class Field:
 
 
 def search(pair: Pair, header: np.ndarray, effort: float, report: Progress) -> Field:
-    heats = [_Heat(*h) for h in [(1, 512, 16, 10, 300), (1, 1024, 16, 14, 48), (0.5, 2048, 32, 16, 10), (0.5, 8192, 32, 16, 10)]]
+    heats = [
+        _Heat(*h)
+        for h in [(1, 512, 16, 10, 300), (1, 1024, 16, 14, 48), (0.5, 2048, 32, 16, 10), (0.5, 8192, 32, 16, 10)]
+    ]
     poses = starting_poses(pair, header, effort)
     anchor = header
     for number, heat in enumerate(heats):
         report(number / len(heats), "Searching")
         summits = pair.climb(
-            np.concatenate([anchor[None], poses]), pair.level_near(heat.resolution), heat.samples, heat.steps, bins=heat.bins
+            np.concatenate([anchor[None], poses]),
+            pair.level_near(heat.resolution),
+            heat.samples,
+            heat.steps,
+            bins=heat.bins,
         )
         scores = score(pair, summits, heat.samples, heat.bins)
         kept = _survivors(pair, summits.poses, scores, heat.survivors)
@@ -54,7 +61,7 @@ def score(pair: Pair, summits: Summits, samples: int, bins: int) -> np.ndarray:
     """Shared information, less what chance gives so few samples, and discounted where little overlaps."""
     information = summits.values - pair.normalised
     chance = 0.06 * bins**2 / np.maximum(summits.overlaps * samples, 1) / (5 if pair.normalised else 1)
-    return np.maximum(information - chance, 0) * summits.overlaps ** 0.5
+    return np.maximum(information - chance, 0) * summits.overlaps**0.5
 
 
 def _survivors(pair: Pair, poses: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:

@@ -73,7 +73,9 @@ class Stack:
             return f"unreadable: {self.damage}"
         first = self.frames[0]
         name = " ".join(str(first.get(keyword) or "") for keyword in ("Modality", "SeriesDescription", "SeriesDate"))
-        text = ", ".join([" ".join(name.split()), f"{first.shape[1]}x{first.shape[0]}x{len(self.frames)}", *self.traits])
+        text = ", ".join(
+            [" ".join(name.split()), f"{first.shape[1]}x{first.shape[0]}x{len(self.frames)}", *self.traits]
+        )
         return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
