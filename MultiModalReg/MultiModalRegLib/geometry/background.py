@@ -92,6 +92,6 @@ def background_value(volume: Volume) -> float:
     low, high = np.percentile(values, [0.5, 99.9], method="nearest")
     if abs(low - AIR_HU) <= 100 or (volume.modality == "CT" and low < 0):
         return AIR_HU
-    if padding == 0 and low >= 0 or -0.01 <= low / max(high - low, 1e-30) <= 0.25:
+    if (padding == 0 and low >= 0) or -0.01 <= low / max(high - low, 1e-30) <= 0.25:
         return 0.0
     return float(low)

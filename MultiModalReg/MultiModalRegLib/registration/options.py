@@ -44,7 +44,7 @@ def _padding(side: str) -> Any:
     return _option(
         "auto",
         f"{side.capitalize()} padding",
-        f"The value of {side} voxels that were not measured. auto takes the declared value or detects it at the border.",
+        f"The value of {side} voxels that were not measured. auto takes the declared value or detects one.",
         choices=("auto", "none"),
         limits=(-math.inf, math.inf),
     )

@@ -46,7 +46,7 @@ class Pair:
             if not (outline := Outline(self.workspace, level)).empty:
                 return outline
         raise InputError(
-            f"The {scan.name} volume has no usable structure: what is not masked, NaN or padding is too thin or constant."
+            f"The {scan.name} volume has no structure: what is not masked, NaN or padding is too thin or constant."
         )
 
     def level_near(self, coarse_share: float) -> int:
