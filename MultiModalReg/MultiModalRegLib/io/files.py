@@ -50,13 +50,14 @@ class FileError(InputError):
 @contextmanager
 def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
     """Name ``path`` in any ``InputError``. The ``damage`` types are what a library raises for a broken file."""
+    faults: tuple[type[Exception], ...] = (OSError, *damage)
     try:
         yield
     except (FileError, MemoryError):
         raise
     except InputError as error:
         raise FileError(f"{path}: {error}") from None
-    except (OSError, *damage) as error:
+    except faults as error:
         if isinstance(error, OSError) and error.strerror:
             raise FileError(f"{path} cannot be read: {error.strerror}.") from error
         raise FileError(f"{path} is damaged or truncated ({cause_of(error)}). Copy or export it again.") from error

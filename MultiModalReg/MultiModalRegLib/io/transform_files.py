@@ -17,6 +17,7 @@ from .files import LPS_SIGNS, FilePath, as_path, cause_of, checked_suffix, exist
 SUFFIXES = (".h5", ".hdf5", ".tfm", ".txt", ".mat")
 
 _FLIP = affine(np.diag(LPS_SIGNS))
+_TYPE_NAME_END = re.compile(rb"Transform_(?:double|float)_\d_\d")
 _PROBE_MM = 1024.0  # A power of two, so dividing by it loses nothing.
 
 
@@ -76,13 +77,16 @@ def read_itk_transform(path: FilePath) -> Any:
     source = existing(path)
     suffix = check_transform_name(source)
     with reading(source, ValueError), tempfile.TemporaryDirectory() as folder:
-        plain = Path(folder, "transform" + suffix)
+        content = source.read_bytes()
         if suffix in (".tfm", ".txt"):
-            plain.write_text(_checked_text(source.read_text("utf-8-sig", "replace")), "ascii", "replace")
+            content = _checked_text(content.decode("utf-8-sig", "replace")).encode("ascii", "replace")
+        elif suffix == ".mat":
+            _check_matlab(source)
         else:
-            shutil.copyfile(source, plain)
-        if suffix == ".mat":
-            _check_matlab(plain)
+            _check_hdf5(content)
+        _check_kinds(content)
+        plain = Path(folder, "transform" + suffix)
+        plain.write_bytes(content)
         try:
             transform = sitk.ReadTransform(str(plain))
         except RuntimeError as error:
@@ -94,23 +98,45 @@ def read_itk_transform(path: FilePath) -> Any:
         return transform.Downcast()
 
 
+def _check_kinds(content: bytes) -> None:
+    """Name what SimpleITK would call damage. It also reads only the first of several loose transforms."""
+    # All three formats spell out their type names. Seeking the fixed end of a name is far quicker than its start.
+    ends = (match.start() for match in _TYPE_NAME_END.finditer(content))
+    kinds = [re.split(rb"\W", content[max(end - 40, 0) : end])[-1].decode() for end in ends]
+    for kind in kinds:
+        if kind.startswith("Inverse"):
+            raise InputError("It holds a deformation that was inverted in Slicer. Invert it back and save it again.")
+        if kind == "BSplineDeformable" or "Kernel" in kind:
+            raise InputError(f"It holds a {kind}Transform, which cannot be used. Give a linear or B-spline transform.")
+    if len(kinds) > 1 and "Composite" not in kinds:
+        raise InputError("The file lists several transforms without saying how they combine. Save one, or a composite.")
+
+
 def _checked_text(text: str) -> str:
-    """ITK takes an incomplete text file for the identity, and reads only the first of several loose transforms."""
+    """ITK takes an incomplete text file for the identity."""
     kinds = re.findall(r"^\s*Transform\s*:\s*(\w+)", text, re.MULTILINE)
     if not kinds:
         raise InputError(
             "The file is not an ITK transform. A bare matrix or another program's parameters do not say which axes "
             "and direction they use; convert them to ITK's format first."
         )
-    parts = sum(not kind.startswith("Composite") for kind in kinds)
+    announced = len(re.findall(r"^#Transform\b", text, re.MULTILINE))
+    parts = max(1, max(len(kinds), announced) - sum(kind.startswith("Composite") for kind in kinds))
     for name in ("Parameters", "FixedParameters"):
         lines = re.findall(rf"^\s*{name}\s*:(.*)", text, re.MULTILINE)
         if len(lines) < parts:
             raise InputError(f"The file is truncated: a line of {name} is missing. Copy it again.")
         np.array(" ".join(lines).split(), float)  # ITK stops silently at anything but a number.
-    if len(kinds) > 1 and parts == len(kinds):
-        raise InputError("The file lists several transforms without saying how they combine. Save one, or a composite.")
-    return text + "\n"
+    return "".join(f"{line.strip()}\n" for line in text.splitlines() if not line.lstrip().startswith("#"))
+
+
+def _check_hdf5(content: bytes) -> None:
+    """The HDF5 library fills the terminal with its call stack before it reports a truncated file."""
+    if len(content) < 64 or not content.startswith(b"\x89HDF\r\n\x1a\n"):
+        raise InputError("The file is truncated or is not HDF5. Save it again from its source.")
+    start = {0: 40, 1: 44}.get(content[8], 28)  # Where each version of the superblock keeps the file's length.
+    if len(content) < int.from_bytes(content[start : start + content[13 if content[8] < 2 else 9]], "little"):
+        raise InputError("The file is truncated. Copy it again.")
 
 
 def _check_matlab(path: Path) -> None:

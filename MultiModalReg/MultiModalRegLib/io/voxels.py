@@ -58,7 +58,7 @@ def rescaled(stored: np.ndarray, slopes: ArrayLike, intercepts: ArrayLike) -> np
     dtype = np.dtype(np.float64 if stored.dtype == np.float64 else np.float32)
     if stored.dtype.kind in "iu" and not (slope % 1).any() and not (intercept % 1).any():
         ends = np.array([stored.min(axis=(1, 2)), stored.max(axis=(1, 2))]) * slope + intercept
-        for limits in map(np.iinfo, ("int16", "uint16", "int32")):
+        for limits in (np.iinfo(np.int16), np.iinfo(np.uint16), np.iinfo(np.int32)):
             if limits.min <= ends.min() and ends.max() <= limits.max:
                 dtype = limits.dtype
                 break

@@ -73,14 +73,14 @@ def _values(frames: list[Frame]) -> tuple[np.ndarray, float | None]:
             stored[k] = frames[k].pixels_in(pixels)
 
     ranges = {k: ends for k, frame in enumerate(frames) if (ends := _padding_range(frame))}
-    ends = [value * frames[k].slope + frames[k].intercept for k in ranges for value in ranges[k]]
+    values = [value * frames[k].slope + frames[k].intercept for k in ranges for value in ranges[k]]
     # Padding that is a range, or is scaled differently in each slice, is gathered at its lowest value.
-    scattered = ranges if len(set(ends)) > 1 else {}
+    scattered = ranges if len(set(values)) > 1 else {}
     masks = {k: (low <= stored[k]) & (stored[k] <= high) for k, (low, high) in scattered.items()}
     voxels = rescaled(stored, [frame.slope for frame in frames], [frame.intercept for frame in frames])
-    if not ends:
+    if not values:
         return voxels, None
-    padding = min(ends)
+    padding = min(values)
     if voxels.dtype.kind == "f":
         padding = float(voxels.dtype.type(padding))
     elif not np.iinfo(voxels.dtype).min <= padding <= np.iinfo(voxels.dtype).max:
