@@ -13,8 +13,10 @@ _FILES = (
     "maths.cuh",
     "voxels.cuh",
     "pyramid.cu",
+    "samples.cu",
     "resample.cu",
     "parzen.cuh",
+    "patches.cuh",
     "ascent.cuh",
     "climb.cu",
 )

@@ -45,7 +45,7 @@ def detect_padding(array: np.ndarray) -> float | None:
     The lowest value is not enough: air in CT and thresholded background in MR are constant too, and their outline
     is anatomy. But they rise gradually into the subject, or flicker with noise, and padding stops dead.
     """
-    bundles = [_lines(array, axis) for axis in range(3)]
+    bundles = [probe_lines(array, axis) for axis in range(3)]
     ends = np.concatenate([lines[:, [0, -1]].ravel() for lines in bundles])
     values, counts = np.unique(ends[np.isfinite(ends)], return_counts=True)
     if not counts.size or counts.max() < 0.02 * ends.size:
@@ -67,7 +67,7 @@ def detect_padding(array: np.ndarray) -> float | None:
     return value if below_air or (entries.mean() > 0.6 and np.median(spans) > 0.85) else None
 
 
-def _lines(array: np.ndarray, axis: int) -> np.ndarray:
+def probe_lines(array: np.ndarray, axis: int) -> np.ndarray:
     """Evenly spread lines of voxels along an axis."""
     turned = np.moveaxis(array, axis, -1)
     picks = [np.unique(((np.arange(_PROBE_LINES) + 0.5) * n / _PROBE_LINES).astype(int)) for n in turned.shape[:2]]

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from .rotations import from_vectors, to_vector
 
 _WORST_CONDITION = 1e8
 
@@ -53,6 +54,13 @@ def nearest_orthogonal(linear: np.ndarray) -> np.ndarray:
     """The rotation, or reflection, of the polar decomposition. Takes stacks."""
     left, _, right = np.linalg.svd(linear)
     return left @ right
+
+
+def part_way(motion: np.ndarray, share: float) -> np.ndarray:
+    """A share of a motion about the origin: of its turn, of its stretch and of its shift."""
+    rotation = nearest_orthogonal(motion[:3, :3])
+    stretch = np.eye(3) + share * (rotation.T @ motion[:3, :3] - np.eye(3))
+    return affine(from_vectors(share * to_vector(rotation)[None])[0] @ stretch, share * motion[:3, 3])
 
 
 def rotation_degrees(matrix: np.ndarray) -> float:

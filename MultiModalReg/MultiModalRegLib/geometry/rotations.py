@@ -16,6 +16,13 @@ def from_vectors(vectors: np.ndarray) -> np.ndarray:
     return from_quaternions(np.hstack([vectors * np.sinc(angles / (2 * np.pi)) / 2, np.cos(angles / 2)]))
 
 
+def to_vector(rotation: np.ndarray) -> np.ndarray:
+    """The rotation vector of one matrix."""
+    axis = np.linalg.svd(rotation - np.eye(3))[2][2]
+    twist = rotation - rotation.T
+    return axis * np.arctan2(axis @ [twist[2, 1], twist[0, 2], twist[1, 0]], np.trace(rotation) - 1)
+
+
 def spread_rotations(count: int) -> np.ndarray:
     """Rotations that cover all orientations evenly: Alexa's super-Fibonacci spiral (CVPR 2022)."""
     steps = np.arange(count) + 0.5

@@ -1,7 +1,7 @@
 """Gaussian pyramids, made on the device for each axis in millimetres."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -109,6 +109,14 @@ def shrink(workspace: Workspace, level: Level, resolution_mm: float, blur_mm: fl
         )
         level = Level(voxels, level.ijk_to_frame @ affine(np.diag(scale)), blur)
     return level
+
+
+def steepness(workspace: Workspace, level: Level) -> Level:
+    """The length of a level's gradient, as the change of intensity across the level's own resolution."""
+    voxels = workspace.empty(level.voxels.shape, np.int16)
+    size, gain = level.size, level.spacing_mm.min() / level.spacing_mm
+    workspace.launch("steepness", teams_for_rows(size[1] * size[2], size[0]), level=level.record, gain=gain, out=voxels)
+    return replace(level, voxels=voxels)
 
 
 def gaussian_taps(length: int, new_length: int, sigma: float) -> tuple[np.ndarray, np.ndarray]:

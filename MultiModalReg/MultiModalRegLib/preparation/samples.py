@@ -63,8 +63,8 @@ class Outline:
     def _table(self) -> Buffer:
         return self._workspace.upload(self._cumulative.astype(np.float32))
 
-    def draw(self, level: Level, count: int, tries: int = 1, seed: int = 0) -> Samples:
-        """``count`` samples of a level of the same scan, each the steepest of ``tries`` points."""
+    def draw(self, level: Level, count: int, patch_mm: float = 0.0, seed: int = 0) -> Samples:
+        """``count`` samples of a level of the same scan, alone or in cubes of the given width."""
         table = self._table
         samples = Samples(self._workspace.empty((4, count), np.float32), self.radius_mm)
         self._workspace.launch(
@@ -74,7 +74,7 @@ class Outline:
             cumulative=table,
             cells=self._shape[::-1],
             cell_to_frame=rows(self._level.ijk_to_frame),
-            tries=tries,
+            patch_width=patch_mm,
             seed=seed,
             samples=samples.record,
         )

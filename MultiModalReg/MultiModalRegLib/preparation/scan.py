@@ -8,6 +8,7 @@ from ..errors import InputError
 from ..geometry.background import measured, padding_value, probe_indices
 from ..geometry.matrices import affine, map_points, nearest_orthogonal
 from ..geometry.volume import Volume, checked_volume
+from .ultrasound import is_ultrasound
 
 MIN_SLICES = 2
 _MIN_VOXELS = 64
@@ -18,6 +19,7 @@ _ENOUGH_PROBES = 1000
 class Scan:
     name: str
     volume: Volume
+    ultrasound: bool
     padding: float | None
     mask: Volume | None
     """Of booleans, cut to its content."""
@@ -46,6 +48,9 @@ def examine(volume: Volume, name: str, mask: Volume | None = None, padding: str 
     if volume.size.min() < MIN_SLICES:
         raise InputError(f"The {name} volume is a single slice, of shape {volume.array.shape}. Give the whole series.")
     value = padding_value(volume) if padding == "auto" else None if padding == "none" else float(padding)
+    ultrasound = is_ultrasound(volume)
+    if ultrasound and padding == "auto" and value is None:
+        value = 0.0
     box = _whole(volume)
     if mask is not None:
         mask = _trimmed_mask(checked_volume(mask, f"{name} mask"), name)
@@ -68,7 +73,7 @@ def examine(volume: Volume, name: str, mask: Volume | None = None, padding: str 
     frame_to_ras = affine(axes * np.linalg.det(axes).round(), map_points(volume.ijk_to_ras, ijk.mean(axis=1)))
     voxels = min(share * volume.array[box].size, 8 * _content_voxels(ijk, values))
     size_mm = np.cbrt(voxels * abs(np.linalg.det(linear)))
-    return Scan(name, volume, value, mask, box, values, float(size_mm), frame_to_ras)
+    return Scan(name, volume, ultrasound, value, mask, box, values, float(size_mm), frame_to_ras)
 
 
 def _content_voxels(ijk: np.ndarray, values: np.ndarray) -> float:

@@ -61,10 +61,11 @@ class Options:
         choices=("rigid", "affine"),
     )
     metric: str = _option(
-        "mi",
+        "auto",
         "Metric",
-        "mi is Parzen mutual information; nmi is its normalised form.",
-        choices=("mi", "nmi"),
+        "auto decides from the images. mi is Parzen mutual information and nmi its normalised form; "
+        "lncc is local correlation; lc2 is for ultrasound against MR or CT.",
+        choices=("auto", "mi", "nmi", "lncc", "lc2"),
     )
     search: str = _option(
         "auto",

@@ -8,16 +8,21 @@ import numpy as np
 from ..compute import DeviceChoice, Workspace, run_on
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
-from ..geometry.matrices import rotation_degrees
+from ..geometry.matrices import map_points, rotation_degrees
 from ..geometry.volume import Volume
+from ..metrics.measures import MEASURES
 from ..preparation.scan import examine
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform, as_linear
+from .contest import contest, leashed
 from .options import SETTINGS, Options
 from .pair import Pair
 from .refinement import refine
-from .result import Result, Verdict
+from .result import Result
 from .search import search
+from .verdict import fit_findings, header_findings, judge, scale_findings
+
+_RIVAL_SEARCH_EFFORT = 0.25
 
 
 def register(
@@ -31,11 +36,18 @@ def register(
     cancel: CancelCallback | None = None,
     **settings: Any,
 ) -> Result:
+    """Align ``moving`` with ``fixed``. The other keywords are the fields of ``Options``.
+
+    ``initial`` maps fixed to moving RAS and replaces the headers' pose as the start. A mask, on any grid, marks the
+    voxels that count with non-zero values. ``progress(fraction, message)`` is called between steps; once
+    ``cancel()`` returns true, ``Cancelled`` is raised.
+    """
     began = time.perf_counter()
     if unknown := sorted(settings.keys() - SETTINGS.keys()):
         raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(SETTINGS)}.")
     options = Options(**settings)
-    start = as_linear(initial).matrix
+    initial_matrix = as_linear(initial).matrix
+    stay = options.search == "local" or (options.search == "auto" and initial is not None)
     scans = (
         examine(fixed, "fixed", fixed_mask, options.fixed_padding),
         examine(moving, "moving", moving_mask, options.moving_padding),
@@ -44,31 +56,47 @@ def register(
 
     def work(workspace: Workspace, device: DeviceChoice) -> Result:
         report(0, f"Preparing on {device.name}")
-        pair = Pair(workspace, *scans, options.metric == "nmi", report.check)
-        header = pair.pose_of(start)
-        local = options.search == "local" or (options.search == "auto" and initial is not None)
-        field = search(pair, header, 1, report.part(0.1, 0.7))
-        best = 0 if local else int(np.argmax(np.where(field.mirrored, -1, field.scores)))
-        summit, stages = refine(pair, field.poses[best], options.model == "affine", report.part(0.7, 1))
-        matrix = pair.fixed_to_moving(summit.poses[0])
+        pair = Pair(workspace, *scans, report.check)
+        start = pair.pose_of(initial_matrix)
+        us = pair.source.scan.ultrasound
+        metric = options.metric if options.metric != "auto" else "lc2" if us else "lncc"
+        local = MEASURES["lc2" if us else "lncc"]
+        found = search(
+            pair, start, local if us else MEASURES["mi"], _RIVAL_SEARCH_EFFORT if stay else 1, report.part(0.1, 0.7)
+        )
+        outcome = contest(pair, start, found, local, stay)
+        summit, stages = refine(pair, outcome.pose, MEASURES[metric], options.model != "rigid", report.part(0.7, 1))
+        pose = leashed(pair, summit.poses[0], start, outcome.leash_mm)
+        matrix = pair.fixed_to_moving(pose)
+        overlap = float(summit.overlaps[0])
+        rival_mm = 0.0 if outcome.rival is None else float(pair.distances_mm(outcome.rival, pose))
+        verdict, reasons = judge(
+            [
+                *fit_findings(outcome, overlap, rival_mm, "headers' pose" if initial is None else "initial pose"),
+                *header_findings(fixed, moving),
+                *scale_findings(matrix @ np.linalg.inv(initial_matrix)),
+            ]
+        )
+        centre = pair.smaller.scan.frame_to_ras[:3, 3]
+        motion = matrix if pair.smaller is pair.fixed else np.linalg.inv(matrix)
+        motion_mm, motion_degrees = float(np.linalg.norm(map_points(motion, centre) - centre)), rotation_degrees(matrix)
+        close = outcome.rival is not None and outcome.margin < outcome.needed_margin
         report(1, "Done")
-        transform = LinearTransform(matrix)
-        centre = pair.source.frame_to_ras[:3, 3]
         return Result(
-            transform,
-            Verdict.CHECK,
-            ("The result has not been judged.",),
-            None,
-            float(np.linalg.norm(transform(centre) - centre)),
-            rotation_degrees(matrix),
-            float(summit.overlaps[0]),
-            options.metric,
-            float(summit.values[0]),
-            device.name,
-            device.reason,
-            time.perf_counter() - began,
-            options,
-            tuple(stages),
+            transform=LinearTransform(matrix),
+            verdict=verdict,
+            reasons=(*reasons, f"The moving volume moved by {motion_mm:.1f} mm and {motion_degrees:.1f} degrees."),
+            rival=LinearTransform(pair.fixed_to_moving(outcome.rival)) if close else None,
+            motion_mm=motion_mm,
+            motion_degrees=motion_degrees,
+            overlap=overlap,
+            metric=metric,
+            score=float(summit.values[0]),
+            device=device.name,
+            device_reason=device.reason,
+            seconds=time.perf_counter() - began,
+            options=options,
+            convergence=tuple(stages),
         )
 
     return run_on(options.device, work)

@@ -3,25 +3,22 @@
 import numpy as np
 
 from ..compute.progress import Progress
-from ..metrics.parzen import Summits
+from ..metrics.ascent import Summits
+from ..metrics.measures import Measure
 from .pair import Pair
 from .result import Stage
 
 
-def refine(pair: Pair, pose: np.ndarray, affine: bool, report: Progress) -> tuple[Summits, list[Stage]]:
+def refine(
+    pair: Pair, pose: np.ndarray, measure: Measure, affine: bool, report: Progress
+) -> tuple[Summits, list[Stage]]:
     stages = []
-    first = pair.level_near(1 if affine else 0.5)
-    for level in range(first, -1, -1):
+    first = pair.coarsest if affine else pair.middle
+    for level in range(first, 0 - 1, -1):
         report(1 - (level + 1) / (first + 1), "Refining")
-        samples = 1 << 17 if level == 0 else 1 << 14
+        samples, tolerance = (1 << 18, 0.003) if level == 0 else (1 << 16, 0.02)
         summits = pair.climb(
-            pose[None],
-            level,
-            samples,
-            48 if affine else 30,
-            tries=1,
-            tolerance=0.003 if level == 0 else 0.02,
-            affine=affine,
+            pose[None], measure, level, samples, 48 if affine else 30, tolerance=tolerance, affine=affine
         )
         pose = summits.poses[0]
         assert summits.histories is not None

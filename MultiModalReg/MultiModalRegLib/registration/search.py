@@ -1,86 +1,67 @@
 """The global search: many short ascents, of which ever fewer go on with ever more samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..compute.progress import Progress
-from ..metrics.parzen import Summits
+from ..metrics.measures import Measure, Parzen
 from .pair import Pair
 from .starts import starting_poses
+
+_TEAMS_PER_LAUNCH = 4096
 
 
 @dataclass(frozen=True)
 class _Heat:
-    resolution: float
-    """As a share of the coarsest."""
+    finer: int
+    """Levels below the coarsest."""
     samples: int
     bins: int
     steps: int
     survivors: int
 
 
-@dataclass(frozen=True, eq=False)
-class Field:
-    """Distinct optima and their scores. The first is the one that the header pose leads to."""
-
-    poses: np.ndarray
-    scores: np.ndarray
-    overlaps: np.ndarray
-    values: np.ndarray
-
-    @property
-    def mirrored(self) -> np.ndarray:
-        return np.linalg.det(self.poses) < 0
+_HISTOGRAM_HEATS = (_Heat(0, 512, 16, 10, 300), _Heat(0, 1024, 16, 14, 48), _Heat(1, 2048, 32, 16, 12))
+_PATCH_HEATS = (_Heat(0, 1024, 0, 10, 200), _Heat(0, 2048, 0, 12, 48), _Heat(0, 8192, 0, 12, 12))
 
 
-def search(pair: Pair, header: np.ndarray, effort: float, report: Progress) -> Field:
-    heats = [
-        _Heat(*h)
-        for h in [(1, 512, 16, 10, 300), (1, 1024, 16, 14, 48), (0.5, 2048, 32, 16, 10), (0.5, 8192, 32, 16, 10)]
-    ]
-    poses = starting_poses(pair, header, effort)
-    anchor = header
+def search(pair: Pair, start: np.ndarray, measure: Measure, effort: float, report: Progress) -> np.ndarray:
+    """The optimum that ``start`` leads to, and then the best distinct ones, some of which are mirror images."""
+    poses = np.concatenate([start[None], starting_poses(pair, start, effort)])
+    heats = _HISTOGRAM_HEATS if isinstance(measure, Parzen) else _PATCH_HEATS
     for number, heat in enumerate(heats):
         report(number / len(heats), "Searching")
-        summits = pair.climb(
-            np.concatenate([anchor[None], poses]),
-            pair.level_near(heat.resolution),
-            heat.samples,
-            heat.steps,
-            bins=heat.bins,
-        )
-        scores = score(pair, summits, heat.samples, heat.bins)
-        kept = _survivors(pair, summits.poses, scores, heat.survivors)
-        anchor, poses = summits.poses[0], summits.poses[kept]
-    kept = np.r_[0, kept]
-    return Field(summits.poses[kept], scores[kept], summits.overlaps[kept], summits.values[kept])
+        if isinstance(measure, Parzen):
+            measure = replace(measure, bins=heat.bins)
+        level = max(pair.coarsest - heat.finer, 0)
+        batches = [
+            pair.climb(poses[first : first + _TEAMS_PER_LAUNCH], measure, level, heat.samples, heat.steps)
+            for first in range(0, len(poses), _TEAMS_PER_LAUNCH)
+        ]
+        poses = np.concatenate([batch.poses for batch in batches])
+        scores = np.concatenate([measure.evidence(batch.values, batch.overlaps, heat.samples) for batch in batches])
+        poses = poses[[0, *_survivors(pair, poses, scores, max(round(effort * heat.survivors), 6))]]
+    return poses
 
 
-def score(pair: Pair, summits: Summits, samples: int, bins: int) -> np.ndarray:
-    """Shared information, less what chance gives so few samples, and discounted where little overlaps."""
-    information = summits.values - pair.normalised
-    chance = 0.06 * bins**2 / np.maximum(summits.overlaps * samples, 1) / (5 if pair.normalised else 1)
-    return np.maximum(information - chance, 0) * summits.overlaps**0.5
+def mirrored(poses: np.ndarray) -> np.ndarray:
+    return np.linalg.det(poses[..., :3, :3]) < 0
 
 
-def _survivors(pair: Pair, poses: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+def _survivors(pair: Pair, poses: np.ndarray, scores: np.ndarray, count: int) -> list[int]:
     """The best distinct poses other than the first, with a quarter of the places for mirror images."""
-    mirrored = np.linalg.det(poses[:, :3, :3]) < 0
+    mirrors = mirrored(poses)
     kept = []
-    for group, places in ((~mirrored, count - count // 4), (mirrored, count // 4)):
+    for group, places in ((~mirrors, count - count // 4), (mirrors, count // 4)):
         order = np.flatnonzero(group[1:]) + 1
-        order = order[np.argsort(-scores[order], kind="stable")][: 4 * places]
-        kept += _distinct(pair, poses, order, places)
-    return np.array(kept, int)
-
-
-def _distinct(pair: Pair, poses: np.ndarray, order: np.ndarray, count: int) -> list[int]:
-    places = pair.places(poses[order])
-    free = np.ones(len(order), bool)
-    kept: list[int] = []
-    for rank in range(len(order)):
-        if free[rank] and len(kept) < count:
-            kept.append(order[rank])
-            free &= np.square(places - places[rank]).sum(axis=1) > pair.resolutions_mm[-1] ** 2
+        order = order[np.argsort(-scores[order], kind="stable")][: 3 * places]
+        kept += order[_distinct(pair.places(poses[order]), pair.resolutions_mm[-1])][:places].tolist()
     return kept
+
+
+def _distinct(places: np.ndarray, apart_mm: float) -> np.ndarray:
+    """Which places have no earlier one near them."""
+    squares = np.square(places).sum(axis=1)
+    near = squares[:, None] + squares - 2 * np.einsum("ik,jk->ij", places, places) < apart_mm**2
+    return near.argmax(axis=1) == np.arange(len(places)) if len(places) else np.zeros(0, bool)

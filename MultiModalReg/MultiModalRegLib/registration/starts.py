@@ -22,18 +22,18 @@ def starting_poses(pair: Pair, header: np.ndarray, effort: float) -> np.ndarray:
 
 def jolted(pair: Pair, pose: np.ndarray, rng: np.random.Generator, count: int, spread: float) -> np.ndarray:
     """Random poses around one. ``spread`` is in radians, and a share of the source's radius."""
-    shifts = rng.normal(0, spread * pair.source_outline.radius_mm, (count, 3))
+    shifts = rng.normal(0, spread * pair.source.outline.radius_mm, (count, 3))
     return pose @ affine(from_vectors(rng.normal(0, spread, (count, 3))), shifts)
 
 
 def _room(pair: Pair) -> float:
     """How many times the usual number of starts a source needs that could lie in many places of the target."""
-    return float(np.clip(pair.target.size_mm / pair.source.size_mm / 1.3, 1, 4) ** 1.5)
+    return float(np.clip(pair.target.scan.size_mm / pair.source.scan.size_mm / 1.3, 1, 4) ** 1.5)
 
 
 def _placed(pair: Pair, linear: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each orientation at a random place in the target's structure, spread as widely as the source can slide."""
-    source, target = pair.source_outline, pair.target_outline
+    source, target = pair.source.outline, pair.target.outline
     variances, axes = np.linalg.eigh(target.covariance)
     seen = axes.T @ linear
     taken = ((seen @ source.covariance) * seen).sum(axis=2)

@@ -13,6 +13,7 @@ struct Climb {
     const Level* targets;
     Climber* climbers;
     Parzen parzen;
+    Local local;
     Ascent ascent;
     // The rest serves `climb_shared` alone.
     int chunks;  // for each climber
@@ -43,6 +44,56 @@ OUTLINED void count_chunk(const Parzen parzen, const Samples samples, int chunk,
             UNROLL for (int axis = 0; axis < 3; ++axis) store(trace.slopes[axis] + item, reading.slope[axis]);
         }
         store(trace.cells + item, cell);
+    }
+    team_sync();
+}
+
+// For a local measure, every sample is in cell 1, and `totals` gets the weighted shares, the weights and the pairs.
+template <int CHANNELS>
+OUTLINED void fit_chunk(const Local local, const Samples samples, int chunk, const Level* targets, const float* pose,
+                        float* totals, Trace& trace) {
+    float to_ijk[12];
+    compose(targets->frame_to_ijk, pose, to_ijk);
+    const int patches = lesser(CHUNK, samples.count - chunk * CHUNK) / PATCH;
+    Real sums[3] = {};
+    FOR_ITEMS(patch, patches) {
+        const auto place = [&](int member, Real(&ijk)[3]) {
+            const float* at = samples.planes + chunk * CHUNK + member * patches + patch;
+            map_point(to_ijk, {load(at), load(at + samples.count), load(at + 2 * samples.count)}, ijk);
+            return load(at + 3 * samples.count);
+        };
+        const Fit fit = fit_patch<CHANNELS>(local, targets, place, [&](int member, Real pull, const Real(&slope)[3]) {
+            store(trace.cells + member * patches + patch, splat(1));
+            UNROLL for (int axis = 0; axis < 3; ++axis) store(trace.slopes[axis] + member * patches + patch, pull * slope[axis]);
+        });
+        sums[0] += fit.weight * fit.share;
+        sums[1] += fit.weight;
+        sums[2] += fit.pairs;
+    }
+    team_sums(sums, totals);
+}
+
+// The first pass over a chunk, which leaves the chunk's part of the measure in `tally`.
+INLINE void tally_chunk(const Climb& args, const Climber& climber, int chunk, const float* pose, int* tally, Trace& trace) {
+    const Samples samples = args.sources[climber.source];
+    const Level* target = args.targets + climber.target;
+    if (args.local.channels == 1) fit_chunk<1>(args.local, samples, chunk, target, pose, (float*)tally, trace);
+    else if (args.local.channels == 2) fit_chunk<2>(args.local, samples, chunk, target, pose, (float*)tally, trace);
+    else count_chunk(args.parzen, samples, chunk, *target, pose, tally, trace);
+}
+
+// From the tallies of all chunks: the measure, and for each cell the factor on its samples' traced slopes.
+INLINE void total_up(const Climb& args, const int* tallies, int chunks, ParzenRoom& room, float* slopes, AscentState& state) {
+    if (!args.local.channels) return parzen_slopes(args.parzen, tallies, chunks, room, slopes, state.value, state.pairs);
+    FOR_EACH(n, 3) {
+        room.sums[n] = 0;
+        for (int chunk = 0; chunk < chunks; ++chunk) room.sums[n] += ((const float*)tallies)[chunk * MAX_CELLS + n];
+    }
+    team_sync();
+    if (IS_LEADER) {
+        slopes[1] = 1 / greater(room.sums[1], 1e-6f);
+        state.value = room.sums[0] * slopes[1];
+        state.pairs = room.sums[2];
     }
     team_sync();
 }
@@ -101,8 +152,8 @@ KERNEL(climb_alone, Climb) {
     const Level& target = args.targets[climber.target];
     float* slopes = (float*)counts;
     while (!climber.done) {
-        count_chunk(args.parzen, samples, 0, target, state.trial, counts, trace);
-        parzen_slopes(args.parzen, counts, 1, room, slopes, state.value, state.pairs);
+        tally_chunk(args, climber, 0, state.trial, counts, trace);
+        total_up(args, counts, 1, room, slopes, state);
         derive_chunk<6>(climber.steps == 0, samples, 0, target, state.trial, slopes, trace, sums);
         if (IS_LEADER) advance<6>(args.ascent, samples.radius, sums, climber, state);
         team_sync();
@@ -124,11 +175,11 @@ KERNEL(climb_shared, Climb) {
     const Level& target = args.targets[climber.target];
     float* slopes = args.slopes + index * MAX_CELLS;
     if (round % 2 == 0) {
-        count_chunk(args.parzen, samples, chunk, target, state.trial, counts, args.traces[team]);
-        FOR_ITEMS(c, args.parzen.bins * args.parzen.bins) store(args.counts + team * MAX_CELLS + c, load(counts + c));
+        tally_chunk(args, climber, chunk, state.trial, counts, args.traces[team]);
+        FOR_ITEMS(c, args.local.channels ? 3 : args.parzen.bins * args.parzen.bins)
+            store(args.counts + team * MAX_CELLS + c, load(counts + c));
         if (arrives_last(&state.arrived, args.chunks))
-            parzen_slopes(args.parzen, args.counts + first_team * MAX_CELLS, args.chunks, room, slopes, state.value,
-                          state.pairs);
+            total_up(args, args.counts + first_team * MAX_CELLS, args.chunks, room, slopes, state);
         return;
     }
     const int P = args.ascent.parameters;

@@ -1,4 +1,4 @@
-// From stored voxels to pyramid levels, and from a level to off-grid samples.
+// From stored voxels to pyramid levels.
 
 // A coarse voxel is present if this share of its weight is. Under a half, because interpolation needs eight of them.
 constexpr float PRESENT_SHARE = 0.4f;
@@ -104,56 +104,27 @@ KERNEL(shrink, Shrink) {
         });
 }
 
-// Points of one volume's frame with their intensities, in chunks that one team handles.
-constexpr int CHUNK = 2048;
-
-struct Samples {
-    float* planes;  // [4][count]: x, y, z and intensity; a negative intensity marks a sample that is not used
-    int count;      // a multiple of 8
-    float radius;   // of the point cloud around the frame's origin
-};
-
-struct Draw {
+struct Steepness {
     Level level;
-    const float* cumulative;  // for each cell of a coarse grid, the chance of all cells up to it
-    int cells[3];
-    float cell_to_frame[12];
-    int tries;
-    int seed;
-    Samples samples;
+    float gain[3];  // for the difference of the two neighbours along i, j and k
+    short* out;
 };
 
-// Stratified samples in the order of their cells. Each is the steepest valid one of `tries` points in its cell.
-KERNEL(draw, Draw) {
-    const int count = args.samples.count, cells = args.cells[0] * args.cells[1] * args.cells[2];
-    FOR_ITEMS(item, lesser(CHUNK, count - team * CHUNK)) {
-        const int first = team * CHUNK + item;
-        const Int key = (items(first) + args.seed * (1 << 22)) * 16;
-        Real jitter[3];
-        random_triple(key + 15, jitter);
-        const Real chance = (to_real(items(first)) + jitter[0]) / (float)count;
-        Int cell = splat(0);
-        for (int span = cells; span > 1; span -= span / 2)
-            cell += gather(args.cumulative, cell + span / 2 - 1) < chance ? splat(span / 2) : splat(0);
-        const Int row = cell / args.cells[0];
-        const Real corner[3] = {to_real(cell % args.cells[0]), to_real(row % args.cells[1]), to_real(row / args.cells[1])};
-        Real best[4] = {{}, {}, {}, splat(-1.f)}, steepest = splat(-1.f);
-        for (int attempt = 0; attempt < args.tries; ++attempt) {
-            Real point[3], ijk[3], steepness = {};
-            random_triple(key + attempt, jitter);
-            map_point(args.cell_to_frame, {corner[0] + jitter[0], corner[1] + jitter[1], corner[2] + jitter[2]}, point);
-            map_point(args.level.frame_to_ijk, point, ijk);
-            const Reading reading = trilinear(args.level, ijk);
-            UNROLL for (int axis = 0; axis < 3; ++axis) {
-                const float* m = args.level.frame_to_ijk + axis;
-                const Real slope = m[0] * reading.slope[0] + m[4] * reading.slope[1] + m[8] * reading.slope[2];
-                steepness += slope * slope;
-            }
-            const Mask better = reading.valid & (steepness > steepest);
-            steepest = better ? steepness : steepest;
-            UNROLL for (int n = 0; n < 3; ++n) best[n] = better ? point[n] : best[n];
-            best[3] = better ? reading.value : best[3];
+// The length of a level's gradient, as a level on the same grid. A missing neighbour counts as the voxel itself.
+KERNEL(steepness, Steepness) {
+    const int* size = args.level.size;
+    for_run(team, size[0], size[1] * size[2], [&](int row, int column) {
+        const Int at[3] = {lesser(items(column), splat(size[0] - 1)), splat(row % size[1]), splat(row / size[1])};
+        const Int index = row * size[0] + at[0];
+        const Real own = gather(args.level.voxels, index);
+        Real square = {};
+        for (int axis = 0, stride = 1; axis < 3; stride *= size[axis++]) {
+            const Real before = gather(args.level.voxels, at[axis] > 0 ? index - stride : index);
+            const Real after = gather(args.level.voxels, at[axis] < size[axis] - 1 ? index + stride : index);
+            const Real slope = args.gain[axis] * ((after < 0.f ? own : after) - (before < 0.f ? own : before));
+            square += slope * slope;
         }
-        UNROLL for (int n = 0; n < 4; ++n) store(args.samples.planes + n * count + first, best[n]);
-    }
+        const Int length = to_int(clamped(square_root(square), 0, BRIGHTEST));
+        store_first(args.out + (int64)row * size[0] + column, own < 0.f ? splat(-1) : length, size[0] - column);
+    });
 }

@@ -1,5 +1,6 @@
-"""Parzen mutual information between samples of one scan and a level of another, and its ascent over many poses."""
+"""A measure between samples of one scan and a level of another, and its ascent over many poses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,17 +9,7 @@ from ..compute import Workspace
 from ..compute.source import constant, matrix_of, record, rows, struct
 from ..preparation.pyramid import Level
 from ..preparation.samples import Samples
-
-
-@dataclass(frozen=True)
-class Parzen:
-    bins: int = 32
-    window: float = 0.2
-    normalised: bool = False
-
-    @property
-    def record(self) -> np.ndarray:
-        return record("Parzen", bins=self.bins, window=self.window, normalised=self.normalised)
+from .measures import Measure
 
 
 @dataclass(frozen=True)
@@ -56,7 +47,7 @@ class Summits:
 
 
 def climb(
-    workspace: Workspace, samples: Samples, target: Level, poses: np.ndarray, measure: Parzen, ascent: Ascent
+    workspace: Workspace, samples: Samples, target: Sequence[Level], poses: np.ndarray, measure: Measure, ascent: Ascent
 ) -> Summits:
     """Improve each pose, a matrix from the samples' frame to the target's, on its own."""
     climbers = np.zeros(len(poses), struct("Climber"))
@@ -67,9 +58,9 @@ def climb(
         table = workspace.upload(climbers)
         common = {
             "sources": workspace.upload(samples.record),
-            "targets": workspace.upload(target.record),
+            "targets": workspace.upload(np.stack([channel.record for channel in target])),
             "climbers": table,
-            "parzen": measure.record,
+            **measure.fields,
             "ascent": ascent.record,
         }
         if chunks == 1 and not ascent.affine:

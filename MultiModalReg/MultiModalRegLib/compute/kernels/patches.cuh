@@ -1,0 +1,80 @@
+// Local correlation: the share of a patch's variance that a linear fit to the target explains. With the target's
+// intensity as the only channel it is the squared correlation; with its steepness as a second channel it is LC2.
+
+struct Local {
+    int channels;  // consecutive levels on one grid; 0 where the measure is not local
+    float noise;   // variation below this is not structure
+    int falling;   // whether intensities may fall where the source's rise
+    float sharp;
+    float power;
+};
+
+struct Fit {
+    Real weight;  // depends on the source alone, and is 0 for a patch that mostly misses the target
+    Real share;
+    Real pairs;
+    Real stiffness;  // the curvature of weight * share is about this times the sum of the slopes' outer products
+};
+
+// `place(member, ijk)` gives a sample's position in the target and returns its own intensity. `use(member, pull,
+// slope)` then gets the fit's slope along i, j and k there; the derivative of weight * share is `pull` times that.
+template <int CHANNELS, class Place, class Use>
+INLINE Fit fit_patch(const Local local, const Level* targets, Place place, Use use) {
+    Real own[PATCH], values[CHANNELS][PATCH], slopes[CHANNELS][PATCH][3], count = {}, means[CHANNELS + 1] = {};
+    Level level = targets[0];
+    for (int m = 0; m < PATCH; ++m) {
+        Real ijk[3];
+        const Real intensity = place(m, ijk);
+        Mask valid = intensity >= 0.f;
+        UNROLL for (int c = 0; c < CHANNELS; ++c) {
+            level.voxels = targets[c].voxels;
+            const Reading reading = trilinear(level, ijk);
+            valid = valid & reading.valid;
+            values[c][m] = reading.value;
+            means[c] += where(valid, reading.value);
+            UNROLL for (int axis = 0; axis < 3; ++axis) slopes[c][m][axis] = reading.slope[axis];
+        }
+        own[m] = valid ? intensity : splat(-1.f);
+        means[CHANNELS] += where(valid, intensity);
+        count += where(valid, splat(1.f));
+    }
+    UNROLL for (int c = 0; c <= CHANNELS; ++c) means[c] /= greater(count, splat(1.f));
+    const Real floor = splat(PATCH * local.noise * local.noise);
+    Real spread = {}, squares[2] = {floor, floor}, crossed = {}, shared[2] = {};
+    for (int m = 0; m < PATCH; ++m) {
+        const Real u = where(own[m] >= 0.f, own[m] - means[CHANNELS]);
+        spread += u * u;
+        UNROLL for (int c = 0; c < CHANNELS; ++c) {
+            const Real x = values[c][m] = where(own[m] >= 0.f, values[c][m] - means[c]);
+            squares[c] += x * x;
+            shared[c] += u * x;
+        }
+        if (CHANNELS == 2) crossed += values[0][m] * values[CHANNELS - 1][m];
+    }
+    const Real lean = crossed / squares[0];
+    Real gains[2] = {};
+    if (CHANNELS == 2) gains[1] = (shared[1] - lean * shared[0]) / (squares[1] - lean * crossed);
+    gains[0] = shared[0] / squares[0] - lean * gains[1];
+    if (!local.falling) gains[0] = greater(gains[0], Real{});
+    const Real per_spread = 1.f / (spread + floor);
+    Fit fit;
+    fit.weight = where(count > PATCH / 2.f, spread * per_spread);
+    if (local.power) fit.weight = where(count > PATCH / 2.f, square_root(spread) * 1e-4f);
+    fit.share = (gains[0] * shared[0] + gains[1] * shared[1]) * per_spread;
+    fit.pairs = count;
+    fit.stiffness = 2.f * fit.weight * per_spread;
+    if (local.sharp) {
+        const Real rest = 1.f - local.sharp * fit.share;
+        fit.share = logarithm(rest) * (-1 / local.sharp);
+        fit.stiffness /= rest;
+    }
+    for (int m = 0; m < PATCH; ++m) {
+        Real miss = own[m] - means[CHANNELS], slope[3] = {};
+        UNROLL for (int c = 0; c < CHANNELS; ++c) {
+            miss -= gains[c] * values[c][m];
+            UNROLL for (int axis = 0; axis < 3; ++axis) slope[axis] += where(own[m] >= 0.f, gains[c] * slopes[c][m][axis]);
+        }
+        use(m, fit.stiffness * miss, slope);
+    }
+    return fit;
+}

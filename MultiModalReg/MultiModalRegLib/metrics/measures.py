@@ -1,0 +1,66 @@
+"""The similarity measures, as the kernels take them. Higher is better."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..compute.source import constant, record
+
+
+@dataclass(frozen=True)
+class Parzen:
+    """Mutual information of a joint histogram, smoothed by a window of three bins."""
+
+    bins: int = 32
+    window: float = 0.2
+    normalised: bool = False
+    patch_voxels = 0.0
+
+    def evidence(self, values: np.ndarray, overlaps: np.ndarray, samples: int) -> np.ndarray:
+        """Shared information, less what chance gives so few samples, and discounted where little overlaps."""
+        chance = 0.06 * self.bins**2 / np.maximum(overlaps * samples, 1) / (5 if self.normalised else 1)
+        return np.maximum(values - self.normalised - chance, 0) * np.sqrt(overlaps)
+
+    @property
+    def fields(self) -> dict[str, np.ndarray]:
+        return {"parzen": record("Parzen", bins=self.bins, window=self.window, normalised=self.normalised)}
+
+
+@dataclass(frozen=True)
+class Local:
+    """The share of each patch's variance that the target explains, by its intensity and optionally its steepness."""
+
+    steepness: bool = False
+    falling: bool = False
+    """Whether the target may grow darker where the source grows brighter."""
+    noise: float = 0.01
+    """As a share of the range of intensities."""
+
+    @property
+    def patch_voxels(self) -> float:
+        return 4.0
+
+    @property
+    def chance(self) -> float:
+        """About what unrelated images give."""
+        return 0.08 * (1 + self.steepness)
+
+    def evidence(self, values: np.ndarray, overlaps: np.ndarray, samples: int) -> np.ndarray:
+        luck = 0.2 / np.sqrt(np.maximum(overlaps * samples / constant("PATCH"), 1))
+        return np.maximum(values - 1 * self.chance - luck, 0) * np.sqrt(overlaps)
+
+    @property
+    def fields(self) -> dict[str, np.ndarray]:
+        noise = self.noise * constant("BRIGHTEST")
+        return {
+            "local": record("Local", channels=1 + self.steepness, noise=noise, falling=self.falling, sharp=0, power=0)
+        }
+
+
+Measure = Parzen | Local
+MEASURES: dict[str, Measure] = {
+    "mi": Parzen(),
+    "nmi": Parzen(normalised=True),
+    "lncc": Local(falling=True),
+    "lc2": Local(steepness=True, falling=True),
+}

@@ -1,0 +1,61 @@
+"""How far to trust a result, in plain words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..geometry.volume import Volume
+from .contest import Outcome
+from .result import Verdict
+
+Finding = tuple[Verdict, str]
+
+_LEAST_OVERLAP, _FAIR_OVERLAP = 0.1, 0.3
+_LEAST_STRENGTH, _FAIR_STRENGTH = 1.25, 1.5
+_MOST_STRETCH = 1.2
+
+
+def judge(findings: list[Finding]) -> tuple[Verdict, list[str]]:
+    """The gravest verdict among the findings, and their sentences from the gravest on."""
+    ordered = sorted(findings, key=lambda finding: -list(Verdict).index(finding[0]))
+    return ordered[0][0], [sentence for _, sentence in ordered]
+
+
+def fit_findings(outcome: Outcome, overlap: float, rival_mm: float, start: str) -> Iterator[Finding]:
+    """What the images say. ``start`` names the starting pose."""
+    if overlap < _LEAST_OVERLAP:
+        yield Verdict.FAILED, f"The volumes hardly overlap: {overlap:.0%} of the smaller one is covered."
+        return
+    if overlap < _FAIR_OVERLAP:
+        yield Verdict.CHECK, f"Only {overlap:.0%} of the smaller volume is covered by the other."
+    held = np.isfinite(outcome.leash_mm)
+    if outcome.strength < _LEAST_STRENGTH and not (
+        held and outcome.strength >= 1 / _LEAST_STRENGTH**2 and outcome.needed_margin > 0.2
+    ):
+        yield Verdict.FAILED, "The volumes match hardly better than by chance. Do they show the same anatomy?"
+    elif outcome.strength < _FAIR_STRENGTH:
+        yield Verdict.CHECK, "The volumes share little structure, so the optimum is weak."
+    if outcome.margin < outcome.needed_margin:
+        fits = "better" if outcome.margin < 0 else "almost as well"
+        kept = f" The evidence is too weak to leave the {start}, so the result stays near it." if held else ""
+        yield Verdict.CHECK, f"A rival pose {rival_mm:.3g} mm away fits {fits}.{kept}"
+    if outcome.mirror_margin < 0:
+        yield Verdict.CHECK, "A mirror image fits better. Are left and right swapped in one of the headers?"
+    if outcome.strength >= _FAIR_STRENGTH and outcome.margin >= outcome.needed_margin:
+        yield Verdict.GOOD, f"The optimum is strong, no rival pose comes close, and the overlap is {overlap:.0%}."
+
+
+def header_findings(fixed: Volume, moving: Volume) -> Iterator[Finding]:
+    identities = {volume.patient_id.strip() for volume in (fixed, moving)}
+    if len(identities) == 2 and "" not in identities:
+        yield Verdict.CHECK, "The volumes have different patient IDs."
+    for name, volume in (("fixed", fixed), ("moving", moving)):
+        if not volume.oriented:
+            yield Verdict.CHECK, f"The {name} volume's file gives no orientation, so left and right may be swapped."
+
+
+def scale_findings(matrix: np.ndarray) -> Iterator[Finding]:
+    stretches = np.linalg.svd(matrix[:3, :3], compute_uv=False)
+    worst = stretches[np.abs(np.log(stretches)).argmax()]
+    if not 1 / _MOST_STRETCH <= worst <= _MOST_STRETCH:
+        yield Verdict.CHECK, f"The transform scales one direction by {worst:.2f}, which is implausible for one subject."
