@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .registration.pipeline import register as register
     from .registration.result import Result as Result
     from .registration.result import Verdict as Verdict
+    from .report.registration import write_report as write_report
     from .transforms.base import Transform as Transform
     from .transforms.files import read_transform as read_transform
     from .transforms.linear import LinearTransform as LinearTransform
@@ -43,6 +44,7 @@ _HOMES = {
     "register": "registration.pipeline",
     "resample": "transforms.resampling",
     "select_device": "compute",
+    "write_report": "report.registration",
     "write_volume": "io",
 }
 __all__ = list(_HOMES)

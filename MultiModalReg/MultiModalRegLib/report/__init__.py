@@ -1,0 +1,1 @@
+"""Pictures of results, and the HTML and JSON reports that hold them."""

@@ -1,0 +1,175 @@
+"""What every report has, whatever it is about: verdict, inputs, settings, device, time and versions."""
+
+import json
+import math
+import platform
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Protocol
+
+from PIL.Image import Image
+
+from .. import __version__
+from ..geometry.volume import Volume
+from ..io.atomic import replacing_all
+from ..io.files import FilePath, as_path, checked_suffix
+from ..registration.result import Stage
+from .page import Html, badge, facts, figure, gallery, page, section, table, tag, without_folders
+from .planes import Plane
+from .plots import line_plot
+
+FORMAT_VERSION = 1
+_LIBRARIES = ("numpy", "scipy", "SimpleITK", "pydicom", "ziglang", "pycuda")
+
+
+class Judged(Protocol):
+    """The part of a result that every report shows."""
+
+    @property
+    def verdict(self) -> str: ...
+    @property
+    def reasons(self) -> Sequence[str]: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def device_reason(self) -> str: ...
+    @property
+    def seconds(self) -> float: ...
+    @property
+    def options(self) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Part:
+    """Sections of the page, and the same facts as entries of the JSON file."""
+
+    html: Sequence[Html]
+    data: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Report:
+    html: str
+    data: Mapping[str, Any]
+
+    def write_html(self, path: Path) -> None:
+        # A name that is not valid Unicode must not cost the report.
+        path.write_text(self.html, "utf-8", "replace")
+
+    def write_json(self, path: Path) -> None:
+        path.write_text(json.dumps(_plain(self.data), indent=1, allow_nan=False) + "\n", "utf-8")
+
+    def save(self, path: FilePath) -> None:
+        """Write the page, and the JSON file beside it. Existing ones are replaced atomically."""
+        with replacing_all(*report_files(path)) as (html, data):
+            self.write_html(html)
+            self.write_json(data)
+
+
+def report_files(path: FilePath) -> tuple[Path, Path]:
+    """The page and the JSON file of a report."""
+    html = as_path(path)
+    checked_suffix(html, (".html", ".htm"), "a report")
+    return html, html.with_suffix(".json")
+
+
+def assemble(kind: str, result: Judged, parts: Iterable[Part]) -> Report:
+    """The report on a ``registration`` or a ``mosaic``: its verdict, its own parts, and how it was run."""
+    everything = [_verdict(result), *parts, _run(result)]
+    data: dict[str, Any] = {"format": "MultiModalReg report", "version": FORMAT_VERSION, "kind": kind}
+    for part in everything:
+        data |= part.data
+    return Report(page(f"{kind.capitalize()} report", *(html for part in everything for html in part.html)), data)
+
+
+def pictures(heading: str, note: str, planes: Sequence[Plane], rows: Mapping[str, Sequence[Image]]) -> Html:
+    """A section with one row of planes for each name."""
+    figures = (
+        figure(image, f"{name}, {plane.name.lower()}")
+        for name, images in rows.items()
+        for plane, image in zip(planes, images, strict=True)
+    )
+    return section(heading, gallery(figures), note=note)
+
+
+def inputs(volumes: Mapping[str, Volume], names: Mapping[str, str]) -> Part:
+    """The volumes by role. Of a header, only the grid and the modality are shown."""
+    entries = {role: _described(volume, names.get(role, "")) for role, volume in volumes.items()}
+    rows = (
+        (
+            role.replace("_", " ").capitalize(),
+            entry["name"],
+            entry["modality"],
+            " \N{MULTIPLICATION SIGN} ".join(map(str, entry["size"])),
+            " \N{MULTIPLICATION SIGN} ".join(f"{step:.3g}" for step in entry["spacing_mm"]),
+        )
+        for role, entry in entries.items()
+    )
+    return Part(
+        [section("Inputs", table(("", "Name", "Modality", "Voxels", "Spacing (mm)"), rows))], {"inputs": entries}
+    )
+
+
+def convergence(stages: Sequence[Stage]) -> Part:
+    plots = gallery(line_plot(stage.values, stage.name) for stage in stages)
+    note = "The metric after each step. Higher is better; each stage has its own scale."
+    return Part([section("Convergence", plots, note=note)], {"convergence": [asdict(stage) for stage in stages]})
+
+
+def _described(volume: Volume, name: str) -> dict[str, Any]:
+    name = re.split(r"[\\/]", name)[-1]
+    if volume.patient_id:
+        name = re.sub(re.escape(volume.patient_id), "\N{HORIZONTAL ELLIPSIS}", name, flags=re.IGNORECASE)
+    return {
+        "name": name,
+        "modality": volume.modality,
+        "size": volume.size.tolist(),
+        "spacing_mm": volume.spacing_mm.tolist(),
+    }
+
+
+def _verdict(result: Judged) -> Part:
+    verdict = str(result.verdict)
+    reasons = tag("ul", *(tag("li", reason) for reason in result.reasons))
+    box = tag("div", "Verdict: ", badge(verdict), reasons, class_=f"verdict {verdict}")
+    return Part([box], {"verdict": verdict, "reasons": list(result.reasons)})
+
+
+def _run(result: Judged) -> Part:
+    data: dict[str, Any] = {
+        "settings": asdict(result.options),
+        "device": result.device,
+        "device_reason": without_folders(result.device_reason),
+        "seconds": result.seconds,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": _versions(),
+    }
+    run = {
+        "Device": data["device_reason"],
+        "Time": f"{result.seconds:.3g} s, without reading and writing",
+        "Created": data["created"],
+        "Versions": ", ".join(f"{name} {version}" for name, version in data["versions"].items()),
+    }
+    return Part([section("Settings", facts(data["settings"])), section("Run", facts(run))], data)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    installed = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
+    return {"MultiModalReg": __version__, "Python": platform.python_version(), **installed}
+
+
+def _plain(value: Any) -> Any:
+    """With null for numbers that JSON lacks."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value
