@@ -1,0 +1,74 @@
+"""Do every row of a CSV manifest, here or on a Dask cluster.
+
+The columns fixed and moving name a pair. Optional columns are id, and any further input or setting of register, such
+as fixed_mask or model. Paths start at the manifest's folder. Run the command again to resume.
+"""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from ..cohort.arguments import CHOICES
+from ..registration.options import SETTINGS
+from .flags import add_settings, given, path
+from .terminal import exit_code, log, progress_bar, say
+
+if TYPE_CHECKING:
+    from ..cohort.summary import Entry
+
+_MOST_SHOWN = 30
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s MANIFEST.csv --output DIR [options]"
+    parser.add_argument("manifest", metavar="MANIFEST.csv", type=path, help="The table of rows.")
+    parser.add_argument(
+        "--output", metavar="DIR", type=path, required=True, help="For a folder a row, and the summary."
+    )
+    parser.add_argument("--resample", choices=("nii.gz", "nii", "nrrd", "mha"), help="Also write the aligned volumes.")
+    parser.add_argument("--no-reports", action="store_true", help="Write no report for each row.")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="A Dask scheduler. Default: run on this machine.")
+    parser.add_argument("--overwrite", action="store_true", help="Also replace files that this batch did not write.")
+    metavar, text = CHOICES["coordinates"]
+    parser.add_argument("--coordinates", metavar=metavar, help=text)
+    add_settings(parser, SETTINGS.values(), "settings for rows that do not give their own")
+
+
+def run(arguments: Namespace) -> int:
+    from ..cohort import summary
+    from ..cohort.batch import run_batch
+    from ..cohort.manifest import read_manifest
+    from ..cohort.rows import Defaults
+    from ..compute.progress import Progress
+
+    suffix = arguments.resample and f".{arguments.resample}"
+    defaults = Defaults(given(arguments, [*SETTINGS, "coordinates"]), suffix, not arguments.no_reports)
+    manifest = read_manifest(arguments.manifest, defaults)
+    if manifest.ignored_columns:
+        say(f"Columns that are not used: {', '.join(manifest.ignored_columns)}.")
+    done = 0
+
+    def finished(entry: "Entry") -> None:
+        nonlocal done
+        done += 1
+        if not entry.resumed:
+            log(f"[{done}/{len(manifest.rows)}] {entry.row.id}: {entry.outcome.verdict}")
+
+    with progress_bar() as show:
+        entries = run_batch(
+            manifest,
+            arguments.output,
+            overwrite=arguments.overwrite,
+            scheduler=arguments.scheduler,
+            progress=Progress(lambda fraction, message: show(fraction, f"{done}/{len(manifest.rows)} {message}")),
+            finished=finished,
+        )
+
+    width = max(len(entry.row.id) for entry in entries[:_MOST_SHOWN])
+    for entry in entries[:_MOST_SHOWN]:
+        say(f"{entry.outcome.verdict:6}  {entry.row.id:{width}}  {entry.outcome.reasons[0]}")
+    if len(entries) > _MOST_SHOWN:
+        say(f"and {len(entries) - _MOST_SHOWN} more")
+    resumed = sum(entry.resumed for entry in entries)
+    say(f"{summary.tally(entries)}." + f" {resumed} done earlier." * bool(resumed))
+    say(f"Wrote {' and '.join(str(arguments.output / name) for name in summary.FILES)}")
+    return exit_code(entry.outcome.verdict for entry in entries)

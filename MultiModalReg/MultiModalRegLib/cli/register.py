@@ -1,0 +1,43 @@
+"""Align MOVING to FIXED, and say how far to trust the result."""
+
+from argparse import ArgumentParser, Namespace
+
+from ..cohort.arguments import CHOICES, OPTIONAL_FILES
+from ..registration.options import SETTINGS, Options
+from .flags import add_overwrite, add_settings, flag, given, path
+from .terminal import exit_code, run_job
+
+_OUTPUTS = {
+    "transform": ("--transform", "T.h5", "The transform, in ITK's format, which Slicer reads."),
+    "resampled": ("--output", "V.nii.gz", "MOVING resampled on the grid of FIXED: .nii.gz, .nii, .nrrd or .mha."),
+    "report": ("--report", "R.html", "A report with pictures. R.json is written beside it."),
+    "rival": ("--rival", "T.h5", "Another pose that fits about as well, if there is one. Try it with --initial."),
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s FIXED MOVING --transform T.h5 [--output V.nii.gz] [options]"
+    parser.add_argument("fixed", metavar="FIXED", type=path, help="A DICOM folder or file, NRRD, NIfTI or MetaImage.")
+    parser.add_argument("moving", metavar="MOVING", type=path, help="The volume to align to FIXED.")
+    add_overwrite(parser)
+    outputs = parser.add_argument_group("outputs")
+    for role, (name, metavar, text) in _OUTPUTS.items():
+        outputs.add_argument(name, dest=role, metavar=metavar, type=path, help=text, required=role == "transform")
+    inputs = parser.add_argument_group("further inputs")
+    for role, text in OPTIONAL_FILES.items():
+        inputs.add_argument(flag(role), metavar="FILE", type=path, help=text)
+    for name, (metavar, text) in CHOICES.items():
+        inputs.add_argument(flag(name), metavar=metavar, help=text)
+    add_settings(parser, SETTINGS.values())
+
+
+def run(arguments: Namespace) -> int:
+    from ..cohort.pair import PairJob
+    from ..report.document import report_files
+
+    outputs = given(arguments, _OUTPUTS)
+    if "report" in outputs:
+        outputs["report"], outputs["report_data"] = report_files(outputs["report"])
+    inputs = given(arguments, ["fixed", "moving", *OPTIONAL_FILES])
+    job = PairJob(inputs, outputs, Options(**given(arguments, SETTINGS)), given(arguments, CHOICES))
+    return exit_code([run_job(job, arguments.overwrite).verdict])

@@ -1,0 +1,72 @@
+"""What the commands print and return."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, TextIO
+
+from ..cohort.failures import printable
+
+if TYPE_CHECKING:
+    from ..cohort.job import Job, Outcome
+
+OK, ERROR, USAGE, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def say(line: str, stream: TextIO | None = None) -> None:
+    """Print one line. Neither a narrow encoding nor a closed pipe may fail work that is done."""
+    stream = stream or sys.stdout
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    indent = line[: len(line) - len(line.lstrip(" "))]
+    with suppress(BrokenPipeError):
+        print(indent + printable(line).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+
+
+def log(line: str) -> None:
+    """Tell of progress where no bar is drawn, as in a job's log."""
+    if not getattr(sys.stderr, "isatty", bool)():
+        say(line, sys.stderr)
+
+
+def say_verdict(verdict: str, reasons: Sequence[str]) -> None:
+    say(f"Verdict: {verdict}")
+    for reason in reasons:
+        say(f"  {reason}")
+
+
+def exit_code(verdicts: Iterable[str]) -> int:
+    found = set(verdicts)
+    return ERROR if "error" in found else FAILED if "failed" in found else OK
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float, str], None]]:
+    """A progress callback that draws a bar if standard error is a terminal."""
+    from tqdm import tqdm
+
+    layout = "{percentage:3.0f}%|{bar:24}| {elapsed} {desc}"
+    with tqdm(total=1.0, bar_format=layout, leave=False, disable=None, dynamic_ncols=True) as bar:
+
+        def show(fraction: float, message: str) -> None:
+            if not bar.disable:
+                bar.set_description_str(printable(message), refresh=message != bar.desc)
+                bar.update(min(fraction, 1) - bar.n)
+
+        yield show
+
+
+def run_job(job: "Job", overwrite: bool) -> "Outcome":
+    """Check a job's outputs, run it under a progress bar, and tell how it went."""
+    from ..cohort.outputs import check_outputs
+    from ..compute.progress import Progress
+
+    check_outputs(job.outputs.values(), job.inputs.values(), overwrite)
+    with progress_bar() as show:
+        outcome = job.run(Progress(show))
+    say_verdict(outcome.verdict, outcome.reasons)
+    if "landmark_error_mm" in outcome.figures:
+        say(f"Landmark error: {outcome.figures['landmark_error_mm']:.2f} mm")
+    say(f"Took {outcome.figures['seconds']:.2f} s on {outcome.figures['device_reason']}")
+    for role in outcome.written:
+        say(f"Wrote {job.outputs[role]}")
+    return outcome

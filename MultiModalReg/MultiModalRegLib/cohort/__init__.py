@@ -1,0 +1,1 @@
+"""Jobs from files to files, one at a time or as the rows of a manifest."""

@@ -1,0 +1,17 @@
+"""What a pair job reads. The command line's flags and the manifest's columns both come from here."""
+
+MASKS = {
+    "fixed_mask": "Only the non-zero region of this volume counts in the fixed scan.",
+    "moving_mask": "Only the non-zero region of this volume counts in the moving scan.",
+}
+OPTIONAL_FILES = {
+    **MASKS,
+    "initial": "An ITK transform to start from. The search is then local unless told otherwise.",
+    "fixed_landmarks": "Points in the fixed scan, to measure the error by. They do not steer the registration.",
+    "moving_landmarks": "The matching points in the moving scan, in the same order.",
+}
+CHOICES = {
+    "fixed_series": ("KEY", "Which volume of a DICOM folder is fixed: a key that the command series lists, or a UID."),
+    "moving_series": ("KEY", "Which volume of a DICOM folder is moving."),
+    "coordinates": ("RAS|LPS", "The axes of point files that do not name their own."),
+}

@@ -1,0 +1,91 @@
+"""Whether an input or an output is still what it was."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from ..io import transform_files
+from ..io.files import suffix_of
+from ..io.volumes import WRITABLE_SUFFIXES
+
+# Files that stand for themselves alone, and that are no part of a DICOM series beside them.
+_WHOLE = {*WRITABLE_SUFFIXES, *transform_files.SUFFIXES, ".csv", ".fcsv", ".json", ".mrk.json", ".html", ".log"}
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    stamp: str
+    """Of names, sizes and times. While it holds, the content need not be read again."""
+    digest: str
+    """Of the content, so that a copied or touched file still counts as the same."""
+
+
+def input_fingerprint(path: Path, outputs: Path, known: Fingerprint | None = None) -> Fingerprint:
+    """Of all files that reading ``path`` may involve, apart from those of the batch in ``outputs``."""
+    files = sorted(_files_behind(path, outputs))
+    # The change time also shows a file that was replaced by one of the same size and date.
+    stamps = [
+        (file, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for file in files for status in [file.stat()]
+    ]
+    stamp = _hash([(os.fsencode(file), *rest) for file, *rest in stamps])
+    if known and known.stamp == stamp:
+        return known
+    # A DICOM file chooses one series among its neighbours.
+    chosen = [_file_digest(*stamp) for stamp in stamps if stamp[0] == path]
+    return Fingerprint(stamp, _hash([chosen, sorted(_file_digest(*stamp) for stamp in stamps)]))
+
+
+def output_fingerprint(path: Path, known: Fingerprint | None = None) -> Fingerprint:
+    """Of one file. It survives a move to another name."""
+    status = path.stat()
+    stamp = f"{status.st_size}-{status.st_mtime_ns}"
+    return known if known and known.stamp == stamp else Fingerprint(stamp, _digest(path))
+
+
+def _files_behind(path: Path, outputs: Path) -> set[Path]:
+    if path.is_dir() or path.name.upper() == "DICOMDIR":
+        others = list(_walk(path if path.is_dir() else path.parent, {outputs.resolve()}))
+    elif suffix_of(path) in _WHOLE:
+        others = []
+    elif data := _data_file(path):
+        return {path, data}
+    else:
+        others = list(path.parent.iterdir())
+    kept = {file for file in others if suffix_of(file) not in _WHOLE and not file.name.startswith(".")}
+    return set(filter(Path.is_file, kept | {path}))
+
+
+def _data_file(header: Path) -> Path | None:
+    if suffix_of(header) not in (".nhdr", ".mhd"):
+        return None
+    name = re.search(rb"data ?file\s*[:=](.*)", header.read_bytes(), re.IGNORECASE)
+    data = header.parent / os.fsdecode(name[1].strip()) if name else header
+    return data if data.is_file() else None
+
+
+def _walk(folder: Path, skipped: set[Path]) -> Iterator[Path]:
+    skipped.add(folder.resolve())
+    for entry in folder.iterdir():
+        if not entry.is_dir():
+            yield entry
+        elif not entry.name.startswith(".") and entry.resolve() not in skipped:
+            yield from _walk(entry, skipped)
+
+
+@lru_cache(maxsize=1 << 14)
+def _file_digest(path: Path, *stamp: int) -> str:
+    """Remembered, since many rows often share one fixed scan."""
+    return _digest(path)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()

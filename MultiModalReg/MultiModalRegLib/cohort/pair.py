@@ -1,0 +1,118 @@
+"""Registering two files."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..compute import select_device
+from ..compute.progress import Progress
+from ..errors import InputError
+from ..geometry.volume import Volume
+from ..io import read_volume, write_volume
+from ..io.files import existing, suffix_of
+from ..io.transform_files import check_transform_name
+from ..io.volumes import WRITABLE_SUFFIXES, check_volume_name
+from ..registration.options import Options
+from ..registration.pipeline import register
+from ..registration.result import Result
+from ..report.registration import Landmarks, checked_landmarks, landmark_errors, registration_report
+from ..transforms.files import read_transform
+from ..transforms.resampling import resample
+from .arguments import MASKS
+from .job import Job, Outcome
+from .outputs import Writer, write_together
+from .point_files import read_points
+
+_VOLUME_OUTPUTS = ("resampled",)
+
+
+@dataclass(frozen=True)
+class PairJob(Job):
+    """Inputs are ``fixed``, ``moving`` and any of ``OPTIONAL_FILES``.
+
+    Outputs are ``transform`` and any of ``rival``, ``resampled``, and ``report`` with ``report_data``.
+    """
+
+    options: Options = field(default_factory=Options)
+    choices: Mapping[str, str] = field(default_factory=dict)
+    """Any of ``CHOICES``."""
+
+    def __post_init__(self) -> None:
+        if ("fixed_landmarks" in self.inputs) != ("moving_landmarks" in self.inputs):
+            raise InputError("Landmarks come in pairs. Give both the fixed and the moving ones, or neither.")
+        for role, path in self.outputs.items():
+            if role in ("transform", "rival"):
+                check_transform_name(path)
+            elif role in _VOLUME_OUTPUTS:
+                check_volume_name(path)
+
+    def settings(self) -> dict[str, Any]:
+        return {**asdict(self.options), **self.choices}
+
+    def run(self, progress: Progress) -> Outcome:
+        for path in self.inputs.values():
+            existing(path)
+        if self.options.device == "cuda":
+            select_device("cuda")
+        initial = read_transform(self.inputs["initial"]) if "initial" in self.inputs else None
+        landmarks = self._landmarks()
+        volumes = self._volumes(progress.part(0, 0.2))
+        for role in self.outputs.keys() & _VOLUME_OUTPUTS:
+            check_volume_name(self.outputs[role], volumes["fixed"])
+
+        arguments: dict[str, Any] = {**volumes, **asdict(self.options)}
+        result = register(**arguments, initial=initial, progress=progress.part(0.2, 0.85), cancel=progress.cancel)
+
+        progress(0.85, "Writing")
+        writers = self._writers(result, volumes, landmarks)
+        written = [role for role in self.outputs if role in writers]
+        write_together({self.outputs[role]: writers[role] for role in written})
+        return Outcome(str(result.verdict), result.reasons, _figures(result, landmarks), written)
+
+    def _landmarks(self) -> Landmarks | None:
+        if "fixed_landmarks" not in self.inputs:
+            return None
+        fixed, moving = (
+            read_points(self.inputs[role], self.choices.get("coordinates")).ras
+            for role in ("fixed_landmarks", "moving_landmarks")
+        )
+        return checked_landmarks((fixed, moving))
+
+    def _volumes(self, progress: Progress) -> dict[str, Volume]:
+        roles = [role for role in ("fixed", "moving", *MASKS) if role in self.inputs]
+        volumes = {}
+        for index, role in enumerate(roles):
+            progress(index / len(roles), f"Reading the {role.replace('_', ' ')} volume")
+            volumes[role] = read_volume(self.inputs[role], self.choices.get(f"{role}_series"))
+        return volumes
+
+    def _writers(self, result: Result, volumes: Mapping[str, Volume], landmarks: Landmarks | None) -> dict[str, Writer]:
+        writers: dict[str, Writer] = {"transform": result.transform.save}
+        if result.rival is not None:
+            writers["rival"] = result.rival.save
+        if "resampled" in self.outputs:
+            aligned = resample(volumes["moving"], result.transform, volumes["fixed"], device=self.options.device)
+            writers["resampled"] = partial(write_volume, aligned)
+        if "report" in self.outputs:
+            names = {role: shown_name(self.inputs[role]) for role in volumes}
+            report = registration_report(result, volumes, names, landmarks)
+            writers |= {"report": report.write_html, "report_data": report.write_json}
+        return writers
+
+
+def shown_name(path: Path) -> str:
+    """What a report calls an input. DICOM folders and files are named for patients and UIDs, so they stay unnamed."""
+    return path.name if path.is_file() and suffix_of(path) in (*WRITABLE_SUFFIXES, ".nhdr", ".mhd") else "DICOM series"
+
+
+def _figures(result: Result, landmarks: Landmarks | None) -> dict[str, float | str]:
+    figures: dict[str, float | str] = {
+        "motion_mm": result.motion_mm,
+        "motion_degrees": result.motion_degrees,
+        "overlap": result.overlap,
+    }
+    if landmarks is not None:
+        figures["landmark_error_mm"] = float(landmark_errors(result.transform, landmarks)["after"]["mean_mm"])
+    return figures | {"seconds": result.seconds, "device": result.device, "device_reason": result.device_reason}

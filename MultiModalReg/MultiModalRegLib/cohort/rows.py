@@ -1,0 +1,90 @@
+"""The kinds of job that a manifest's row can be, and how cells become a job."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..registration.options import SETTINGS, Options, Setting
+from .arguments import CHOICES, OPTIONAL_FILES
+from .job import Job
+from .pair import PairJob
+from .tables import plain_number
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What holds for every row."""
+
+    settings: Mapping[str, str | float] = field(default_factory=dict)
+    """Settings and choices for cells that are empty."""
+    volume_suffix: str | None = None
+    """The format of resampled volumes, if they are wanted."""
+    reports: bool = True
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The filled cells of one row."""
+
+    values: Mapping[str, str]
+    folder: Path
+    """Where relative paths start."""
+    defaults: Defaults
+
+    def path(self, text: str) -> Path:
+        # Windows' "Copy as path" adds quotes, and a manifest made there has backslashes.
+        spellings = (text, text.strip('"'), text.strip('"').replace("\\", "/"))
+        paths = [self.folder / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111
+        return next(filter(os.path.exists, paths), paths[0])
+
+    def paths(self, columns: Iterable[str]) -> dict[str, Path]:
+        return {column: self.path(self.values[column]) for column in columns if column in self.values}
+
+    def choices(self, columns: Iterable[str]) -> dict[str, str]:
+        merged = {**self.defaults.settings, **self.values}
+        return {column: str(merged[column]) for column in columns if column in merged}
+
+    def settings(self, settings: Mapping[str, Setting]) -> dict[str, Any]:
+        typed = {name: _setting(settings[name], text) for name, text in self.values.items() if name in settings}
+        return {name: value for name, value in self.defaults.settings.items() if name in settings} | typed
+
+    def report_outputs(self) -> dict[str, Path]:
+        return {"report": Path("report.html"), "report_data": Path("report.json")} if self.defaults.reports else {}
+
+
+@dataclass(frozen=True)
+class RowKind:
+    required: Sequence[str]
+    """The columns that make a row one of this kind. They also give it its name."""
+    files: Sequence[str]
+    """Optional columns that name files."""
+    others: Sequence[str]
+    job: Callable[[Cells], Job]
+    """The job, with bare file names as its outputs."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.required, *self.files, *self.others)
+
+
+def _pair_job(cells: Cells) -> Job:
+    outputs = {"transform": Path("transform.h5"), "rival": Path("rival.h5"), **cells.report_outputs()}
+    if cells.defaults.volume_suffix:
+        outputs["resampled"] = Path("resampled" + cells.defaults.volume_suffix)
+    inputs = cells.paths(["fixed", "moving", *OPTIONAL_FILES])
+    return PairJob(inputs, outputs, Options(**cells.settings(SETTINGS)), cells.choices(CHOICES))
+
+
+def _setting(setting: Setting, text: str) -> str | float:
+    if text.lower() in setting.choices or not setting.limits:
+        return setting.checked(text.lower())
+    if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", plain_number(text)):
+        raise InputError(f"{setting.name} is {text}, where the mark may or may not separate thousands. Leave it out.")
+    return setting.checked(plain_number(text))
+
+
+KINDS = (RowKind(("fixed", "moving"), tuple(OPTIONAL_FILES), (*CHOICES, *SETTINGS), _pair_job),)

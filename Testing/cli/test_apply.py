@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from Testing.commands import assert_refused, run, small_pair
+
+import MultiModalRegLib as mmr
+from MultiModalRegLib.cohort.labels import is_label_map
+
+
+@pytest.fixture(autouse=True)
+def transform(pair):
+    pair.truth.save("t.h5")
+
+
+def test_volumes_go_either_way_as_in_simpleitk():
+    ct, mr, forward = sitk.ReadImage("ct.nrrd"), sitk.ReadImage("mr.nrrd"), sitk.ReadTransform("t.h5")
+    assert run("apply t.h5 mr.nrrd --like ct.nrrd --output a.nrrd") == 0
+    assert run("apply t.h5 ct.nrrd --like mr.nrrd --output b.nrrd --inverse") == 0
+    expected = {
+        "a.nrrd": sitk.Resample(mr, ct, forward),
+        "b.nrrd": sitk.Resample(ct, mr, forward.GetInverse(), defaultPixelValue=-1000),
+    }
+    for name, image in expected.items():
+        assert np.abs(sitk.GetArrayFromImage(image) - mmr.read_volume(name).array).mean() < 1
+
+
+def test_labels_are_not_mixed_unless_asked(pair, capsys):
+    labels = np.array([0, 7, 200], np.uint8)[np.digitize(pair.moving.array, [200, 600])]
+    mmr.write_volume(mmr.Volume(labels, pair.moving.ijk_to_ras), "labels.nii.gz")
+    assert run("apply t.h5 labels.nii.gz --like ct.nrrd --output a.nrrd") == 0
+    assert "label map" in capsys.readouterr().out
+    assert np.unique(mmr.read_volume("a.nrrd").array).tolist() == [0, 7, 200]
+    assert run("apply t.h5 labels.nii.gz --like ct.nrrd --output b.nrrd --interpolation linear") == 0
+    assert len(np.unique(mmr.read_volume("b.nrrd").array)) > 50
+
+
+def test_an_atlas_is_a_label_map_and_a_scan_is_not():
+    atlas = (np.indices((24, 24, 24)) // 4 * np.reshape([1, 10, 100], (3, 1, 1, 1))).sum(axis=0)
+    assert is_label_map(mmr.Volume(atlas.astype(np.float32), np.eye(4)))
+    assert not is_label_map(mmr.Volume(atlas / 7, np.eye(4)))
+    assert not is_label_map(mmr.Volume(np.pad(small_pair().moving.array, 30), np.eye(4)))
+
+
+def test_points_go_either_way(pair):
+    np.savetxt("fixed.csv", pair.points, delimiter=",", header="r,a,s", comments="")
+    assert run("apply t.h5 fixed.csv --output moving.csv --inverse") == 0
+    assert run("apply t.h5 moving.csv --output back.csv") == 0
+    assert np.loadtxt("moving.csv", delimiter=",", skiprows=1) == pytest.approx(pair.truth(pair.points), abs=1e-5)
+    assert np.loadtxt("back.csv", delimiter=",", skiprows=1) == pytest.approx(pair.points, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("mr.nrrd --output v.nrrd", "--like"),
+        ("mr.nrrd --like ct.nrrd --output ct.nrrd --overwrite", "is an input"),
+        ("mr.nrrd --like ct.nrrd --output v.nrrd --fill 1e9", "does not fit"),
+        ("p.csv --output q.csv", "RAS or LPS"),
+        ("p.csv --output q.fcsv --coordinates RAS", ".csv"),
+        ("p.csv --output q.csv --like ct.nrrd", "for volumes"),
+    ],
+)
+def test_refusals(arguments, cause, capsys):
+    Path("p.csv").write_text("x,y,z\n1,2,3\n")
+    assert_refused(f"apply t.h5 {arguments}", cause, capsys)
