@@ -91,11 +91,11 @@ def test_refusals_come_before_the_work(pair, monkeypatch, capsys, flags, cause):
         (np.ones((9, 9, 9), np.int16), "constant"),
         (np.arange(81.0).reshape(1, 9, 9), "single slice"),
         (np.full((9, 9, 9), np.nan), "empty"),
-        (np.ones((9, 9, 9, 3), np.uint8), "colour"),
+        (np.ones((5, 9, 9, 9), np.uint8), "4D"),
     ],
 )
 def test_unusable_volumes(pair, capsys, voxels, cause):
-    sitk.WriteImage(sitk.GetImageFromArray(voxels, isVector=voxels.ndim == 4), "mr.nrrd")
+    sitk.WriteImage(sitk.GetImageFromArray(voxels, isVector=False), "mr.nrrd")
     assert_refused(f"{REGISTER} --output v.nrrd", cause, capsys)
 
 
