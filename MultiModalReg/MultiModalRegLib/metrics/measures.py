@@ -31,14 +31,11 @@ class Local:
     """The share of each patch's variance that the target explains, by its intensity and optionally its steepness."""
 
     steepness: bool = False
-    falling: bool = False
-    """Whether the target may grow darker where the source grows brighter."""
+    sign: int = 0
+    """1 or -1 if the intensities must rise together or oppositely; 0 leaves it to each patch."""
     noise: float = 0.01
     """As a share of the range of intensities."""
-
-    @property
-    def patch_voxels(self) -> float:
-        return 4.0
+    patch_voxels: float = 4.0
 
     @property
     def chance(self) -> float:
@@ -47,20 +44,18 @@ class Local:
 
     def evidence(self, values: np.ndarray, overlaps: np.ndarray, samples: int) -> np.ndarray:
         luck = 0.2 / np.sqrt(np.maximum(overlaps * samples / constant("PATCH"), 1))
-        return np.maximum(values - 1 * self.chance - luck, 0) * np.sqrt(overlaps)
+        return np.maximum(values - self.chance - luck, 0) * np.sqrt(overlaps)
 
     @property
     def fields(self) -> dict[str, np.ndarray]:
         noise = self.noise * constant("BRIGHTEST")
-        return {
-            "local": record("Local", channels=1 + self.steepness, noise=noise, falling=self.falling, sharp=0, power=0)
-        }
+        return {"local": record("Local", channels=1 + self.steepness, noise=noise, sign=self.sign)}
 
 
 Measure = Parzen | Local
 MEASURES: dict[str, Measure] = {
     "mi": Parzen(),
     "nmi": Parzen(normalised=True),
-    "lncc": Local(falling=True),
-    "lc2": Local(steepness=True, falling=True),
+    "lncc": Local(),
+    "lc2": Local(steepness=True),
 }

@@ -31,20 +31,24 @@ class Level:
     def spacing_mm(self) -> np.ndarray:
         return np.linalg.norm(self.ijk_to_frame[:3, :3], axis=0)
 
+    def patch_widths_mm(self, width_mm: float) -> np.ndarray:
+        """The sides of a cube, cut down to fit in a thin slab."""
+        return np.minimum(width_mm, 0.8 * (self.size - 1) * self.spacing_mm)
+
     @cached_property
     def record(self) -> np.ndarray:
         return record("Level", voxels=self.voxels, size=self.size, frame_to_ijk=rows(np.linalg.inv(self.ijk_to_frame)))
 
 
-def pyramid(workspace: Workspace, scan: Scan, resolutions_mm: list[float]) -> list[Level]:
+def pyramid(workspace: Workspace, scan: Scan, resolutions_mm: list[float], equalised: float = 0.5) -> list[Level]:
     """One level for each resolution, from fine to coarse. An axis that is coarser already is left as it is."""
-    levels = [ingest(workspace, scan, resolutions_mm[0])]
+    levels = [ingest(workspace, scan, resolutions_mm[0], equalised)]
     for resolution_mm in resolutions_mm:
         levels.append(shrink(workspace, levels[-1], resolution_mm))
     return levels[1:]
 
 
-def ingest(workspace: Workspace, scan: Scan, resolution_mm: float, equalised: float = 0.5) -> Level:
+def ingest(workspace: Workspace, scan: Scan, resolution_mm: float, equalised: float) -> Level:
     """The scan's voxels that count, scaled, and averaged in blocks no larger than the resolution."""
     volume = scan.volume
     start = np.array([span.start for span in scan.box[::-1]])

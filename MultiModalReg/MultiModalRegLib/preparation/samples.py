@@ -74,7 +74,7 @@ class Outline:
             cumulative=table,
             cells=self._shape[::-1],
             cell_to_frame=rows(self._level.ijk_to_frame),
-            patch_width=patch_mm,
+            patch_widths=level.patch_widths_mm(patch_mm),
             seed=seed,
             samples=samples.record,
         )

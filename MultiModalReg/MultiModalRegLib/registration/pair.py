@@ -22,9 +22,9 @@ _REACH = 1.5
 class Side:
     """One scan's pyramid, and what is drawn from it when first needed. Level 0 is the finest."""
 
-    def __init__(self, workspace: Workspace, scan: Scan, resolutions_mm: list[float]) -> None:
+    def __init__(self, workspace: Workspace, scan: Scan, resolutions_mm: list[float], equalised: float = 0.5) -> None:
         self.scan = scan
-        self.levels = pyramid(workspace, scan, resolutions_mm)
+        self.levels = pyramid(workspace, scan, resolutions_mm, equalised)
         self._workspace = workspace
         self._resolutions_mm = resolutions_mm
         self._samples: dict[tuple[int, int, float], Samples] = {}
@@ -66,12 +66,16 @@ class Pair:
         self.check = check
         self.resolutions_mm = _resolutions(fixed, moving)
         self.coarsest = len(self.resolutions_mm) - 1
-        self.fixed = Side(workspace, fixed, self.resolutions_mm)
-        check()
-        self.moving = Side(workspace, moving, self.resolutions_mm)
+        self.crosses_ultrasound = fixed.ultrasound != moving.ultrasound
+        sides = []
+        for scan in (fixed, moving):
+            # LC2 takes the slopes of an MR for interfaces, and equalisation would make slopes of its noise.
+            equalised = 0.0 if self.crosses_ultrasound and not scan.ultrasound else 0.5
+            sides.append(Side(workspace, scan, self.resolutions_mm, equalised))
+            check()
+        self.fixed, self.moving = sides
         # An MR can explain an ultrasound image but not the reverse. Otherwise no sample should be wasted.
-        differ = fixed.ultrasound != moving.ultrasound
-        self.swapped = moving.ultrasound if differ else moving.size_mm < 0.99 * fixed.size_mm
+        self.swapped = moving.ultrasound if self.crosses_ultrasound else moving.size_mm < 0.99 * fixed.size_mm
         self.source, self.target = (self.moving, self.fixed) if self.swapped else (self.fixed, self.moving)
         self.smaller = min(self.source, self.target, key=lambda side: side.scan.size_mm)
         points = np.vstack([self.source.outline.points.T, np.ones(len(self.source.outline.points))])
@@ -119,8 +123,10 @@ class Pair:
 
 
 def _resolutions(*scans: Scan) -> list[float]:
-    """From what the coarser scan resolves up to a small number of cells across the smaller, in steps near two."""
-    finest = 1.0 * max(scan.spacing_mm for scan in scans)
+    """From the finest worth comparing up to a small number of cells across the smaller scan, in steps near two."""
+    spacings = [scan.spacing_mm for scan in scans]
+    # Blurring a CT down to its PET would lose precision, and single voxels of ultrasound are mostly speckle.
+    finest = max(min(spacings), max(spacings) / 2, *(2 * scan.spacing_mm for scan in scans if scan.ultrasound))
     for scan in scans:
         extents_mm = np.array(scan.volume.array[scan.box].shape[::-1]) * scan.volume.spacing_mm
         while (extents_mm / np.maximum(scan.volume.spacing_mm, finest)).prod() > _MAX_LEVEL_VOXELS:

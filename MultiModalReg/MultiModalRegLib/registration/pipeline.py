@@ -10,13 +10,14 @@ from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
 from ..geometry.matrices import map_points, rotation_degrees
 from ..geometry.volume import Volume
-from ..metrics.measures import MEASURES
 from ..preparation.scan import examine
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform, as_linear
-from .contest import contest, leashed
+from .contest import contest
+from .metric_choice import automatic_metric, judging_measure, refining_measure, searching_measure
 from .options import SETTINGS, Options
 from .pair import Pair
+from .prior import Prior
 from .refinement import refine
 from .result import Result
 from .search import search
@@ -57,16 +58,14 @@ def register(
     def work(workspace: Workspace, device: DeviceChoice) -> Result:
         report(0, f"Preparing on {device.name}")
         pair = Pair(workspace, *scans, report.check)
-        start = pair.pose_of(initial_matrix)
-        us = pair.source.scan.ultrasound
-        metric = options.metric if options.metric != "auto" else "lc2" if us else "lncc"
-        local = MEASURES["lc2" if us else "lncc"]
-        found = search(
-            pair, start, local if us else MEASURES["mi"], _RIVAL_SEARCH_EFFORT if stay else 1, report.part(0.1, 0.7)
-        )
-        outcome = contest(pair, start, found, local, stay)
-        summit, stages = refine(pair, outcome.pose, MEASURES[metric], options.model != "rigid", report.part(0.7, 1))
-        pose = leashed(pair, summit.poses[0], start, outcome.leash_mm)
+        prior = Prior(pair, pair.pose_of(initial_matrix))
+        effort = _RIVAL_SEARCH_EFFORT if stay else 1
+        found = search(prior, searching_measure(pair), effort, report.part(0.1, 0.7))
+        outcome = contest(prior, found, judging_measure(pair), stay)
+        metric = automatic_metric(pair, outcome) if options.metric == "auto" else options.metric
+        measure = refining_measure(pair, metric, outcome.pose)
+        summit, stages = refine(pair, outcome.pose, measure, options.model != "rigid", report.part(0.7, 1))
+        pose = prior.restrained(summit.poses[0]) if outcome.held else summit.poses[0]
         matrix = pair.fixed_to_moving(pose)
         overlap = float(summit.overlaps[0])
         rival_mm = 0.0 if outcome.rival is None else float(pair.distances_mm(outcome.rival, pose))
@@ -80,13 +79,12 @@ def register(
         centre = pair.smaller.scan.frame_to_ras[:3, 3]
         motion = matrix if pair.smaller is pair.fixed else np.linalg.inv(matrix)
         motion_mm, motion_degrees = float(np.linalg.norm(map_points(motion, centre) - centre)), rotation_degrees(matrix)
-        close = outcome.rival is not None and outcome.margin < outcome.needed_margin
         report(1, "Done")
         return Result(
             transform=LinearTransform(matrix),
             verdict=verdict,
             reasons=(*reasons, f"The moving volume moved by {motion_mm:.1f} mm and {motion_degrees:.1f} degrees."),
-            rival=LinearTransform(pair.fixed_to_moving(outcome.rival)) if close else None,
+            rival=LinearTransform(pair.fixed_to_moving(outcome.rival)) if outcome.rival is not None else None,
             motion_mm=motion_mm,
             motion_degrees=motion_degrees,
             overlap=overlap,

@@ -14,7 +14,7 @@ def refine(
 ) -> tuple[Summits, list[Stage]]:
     stages = []
     first = pair.coarsest if affine else pair.middle
-    for level in range(first, 0 - 1, -1):
+    for level in range(first, -1, -1):
         report(1 - (level + 1) / (first + 1), "Refining")
         samples, tolerance = (1 << 18, 0.003) if level == 0 else (1 << 16, 0.02)
         summits = pair.climb(

@@ -5,15 +5,16 @@ import numpy as np
 from ..geometry.matrices import affine
 from ..geometry.rotations import from_vectors, spread_rotations
 from .pair import Pair
+from .prior import Prior
 
 _MIRROR = np.diag([-1.0, 1.0, 1.0])
 
 
-def starting_poses(pair: Pair, header: np.ndarray, effort: float) -> np.ndarray:
+def starting_poses(prior: Prior, effort: float) -> np.ndarray:
     """Poses around the header's, in its orientation anywhere in the target, in any orientation, and mirrored."""
-    rng = np.random.default_rng(0)
+    pair, header, rng = prior.pair, prior.start, np.random.default_rng(0)
     count = int(effort * 1200 * _room(pair))
-    nearby = jolted(pair, header, rng, 48, 0.15)
+    nearby = jolted(pair, header, rng, round(effort * (256 if pair.crosses_ultrasound else 64)), 0.2)
     upright = header[:3, :3] @ from_vectors(rng.normal(0, 0.12, (count // 6, 3)))
     turned = spread_rotations(count)
     mirrored = spread_rotations(count // 3) @ _MIRROR

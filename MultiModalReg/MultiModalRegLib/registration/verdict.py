@@ -11,7 +11,7 @@ from .result import Verdict
 Finding = tuple[Verdict, str]
 
 _LEAST_OVERLAP, _FAIR_OVERLAP = 0.1, 0.3
-_LEAST_STRENGTH, _FAIR_STRENGTH = 1.25, 1.5
+_LEAST_STRENGTH, _FAIR_STRENGTH = 1.12, 1.5
 _MOST_STRETCH = 1.2
 
 
@@ -28,21 +28,18 @@ def fit_findings(outcome: Outcome, overlap: float, rival_mm: float, start: str) 
         return
     if overlap < _FAIR_OVERLAP:
         yield Verdict.CHECK, f"Only {overlap:.0%} of the smaller volume is covered by the other."
-    held = np.isfinite(outcome.leash_mm)
-    if outcome.strength < _LEAST_STRENGTH and not (
-        held and outcome.strength >= 1 / _LEAST_STRENGTH**2 and outcome.needed_margin > 0.2
-    ):
+    if outcome.strength < _LEAST_STRENGTH:
         yield Verdict.FAILED, "The volumes match hardly better than by chance. Do they show the same anatomy?"
     elif outcome.strength < _FAIR_STRENGTH:
         yield Verdict.CHECK, "The volumes share little structure, so the optimum is weak."
-    if outcome.margin < outcome.needed_margin:
+    if outcome.rival is not None:
         fits = "better" if outcome.margin < 0 else "almost as well"
-        kept = f" The evidence is too weak to leave the {start}, so the result stays near it." if held else ""
+        kept = f" The evidence is too weak to leave the {start}, so the result stays near it." if outcome.held else ""
         yield Verdict.CHECK, f"A rival pose {rival_mm:.3g} mm away fits {fits}.{kept}"
-    if outcome.mirror_margin < 0:
-        yield Verdict.CHECK, "A mirror image fits better. Are left and right swapped in one of the headers?"
-    if outcome.strength >= _FAIR_STRENGTH and outcome.margin >= outcome.needed_margin:
+    elif outcome.strength >= _FAIR_STRENGTH:
         yield Verdict.GOOD, f"The optimum is strong, no rival pose comes close, and the overlap is {overlap:.0%}."
+    if outcome.mirror_fits_better:
+        yield Verdict.CHECK, "A mirror image fits better. Are left and right swapped in one of the headers?"
 
 
 def header_findings(fixed: Volume, moving: Volume) -> Iterator[Finding]:

@@ -4,9 +4,7 @@
 struct Local {
     int channels;  // consecutive levels on one grid; 0 where the measure is not local
     float noise;   // variation below this is not structure
-    int falling;   // whether intensities may fall where the source's rise
-    float sharp;
-    float power;
+    int sign;      // 1 or -1 if the intensities must rise together or oppositely; 0 leaves it to each patch
 };
 
 struct Fit {
@@ -53,21 +51,20 @@ INLINE Fit fit_patch(const Local local, const Level* targets, Place place, Use u
     }
     const Real lean = crossed / squares[0];
     Real gains[2] = {};
-    if (CHANNELS == 2) gains[1] = (shared[1] - lean * shared[0]) / (squares[1] - lean * crossed);
+    // An interface can only add to an echo, and a fit with less freedom finds fewer chance matches.
+    if (CHANNELS == 2) gains[1] = greater((shared[1] - lean * shared[0]) / (squares[1] - lean * crossed), Real{});
     gains[0] = shared[0] / squares[0] - lean * gains[1];
-    if (!local.falling) gains[0] = greater(gains[0], Real{});
+    if (local.sign) {
+        const Mask wrong = gains[0] * (float)local.sign < 0.f;
+        gains[0] = wrong ? Real{} : gains[0];
+        gains[1] = wrong ? greater(shared[1] / squares[1], Real{}) : gains[1];
+    }
     const Real per_spread = 1.f / (spread + floor);
     Fit fit;
     fit.weight = where(count > PATCH / 2.f, spread * per_spread);
-    if (local.power) fit.weight = where(count > PATCH / 2.f, square_root(spread) * 1e-4f);
     fit.share = (gains[0] * shared[0] + gains[1] * shared[1]) * per_spread;
     fit.pairs = count;
     fit.stiffness = 2.f * fit.weight * per_spread;
-    if (local.sharp) {
-        const Real rest = 1.f - local.sharp * fit.share;
-        fit.share = logarithm(rest) * (-1 / local.sharp);
-        fit.stiffness /= rest;
-    }
     for (int m = 0; m < PATCH; ++m) {
         Real miss = own[m] - means[CHANNELS], slope[3] = {};
         UNROLL for (int c = 0; c < CHANNELS; ++c) {

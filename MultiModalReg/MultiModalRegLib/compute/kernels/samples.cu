@@ -26,7 +26,7 @@ struct Draw {
     const float* cumulative;  // for each cell of a coarse grid, the chance of all cells up to it
     int cells[3];
     float cell_to_frame[12];
-    float patch_width;  // 0 for single samples
+    float patch_widths[3];  // 0 for single samples
     int seed;
     Samples samples;
 };
@@ -34,7 +34,7 @@ struct Draw {
 // Stratified samples, or patches, in the order of their cells.
 KERNEL(draw, Draw) {
     const int count = args.samples.count, cells = args.cells[0] * args.cells[1] * args.cells[2];
-    const int members = args.patch_width ? PATCH : 1, groups = lesser(CHUNK, count - team * CHUNK) / members;
+    const int members = args.patch_widths[0] ? PATCH : 1, groups = lesser(CHUNK, count - team * CHUNK) / members;
     FOR_ITEMS(item, groups) {
         const Int group = items(team * CHUNK / members + item), key = (group + args.seed * (1 << 24)) * 4;
         Real jitter[3], centre[3];
@@ -53,7 +53,7 @@ KERNEL(draw, Draw) {
             Real point[3], ijk[3];
             patch_offset(member, jitter, point);
             UNROLL for (int axis = 0; axis < 3; ++axis) {
-                point[axis] = centre[axis] + args.patch_width * point[axis];
+                point[axis] = centre[axis] + args.patch_widths[axis] * point[axis];
                 store(out + axis * count, point[axis]);
             }
             map_point(args.level.frame_to_ijk, point, ijk);

@@ -1,0 +1,40 @@
+"""Which measure serves each step, decided from the images."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..metrics.measures import MEASURES, Local, Measure, Parzen
+from .contest import Outcome
+from .pair import Pair
+
+_SHARED_EDGES = 1.5
+_ONE_SIGN = 0.85
+
+
+def searching_measure(pair: Pair) -> Measure:
+    """Global MI reaches farthest, but it cannot see what ultrasound shares with other scans."""
+    return judging_measure(pair) if pair.crosses_ultrasound else Parzen()
+
+
+def judging_measure(pair: Pair) -> Local:
+    return Local(steepness=pair.crosses_ultrasound)
+
+
+def automatic_metric(pair: Pair, outcome: Outcome) -> str:
+    """Where the scans share edges, local correlation is more precise than MI and ignores shading."""
+    if pair.crosses_ultrasound:
+        return "lc2"
+    return "lncc" if outcome.strength >= _SHARED_EDGES else "mi"
+
+
+def refining_measure(pair: Pair, metric: str, pose: np.ndarray) -> Measure:
+    """The metric, held to one sign of correlation where the aligned scans show one. That removes false matches."""
+    measure = MEASURES[metric]
+    if not isinstance(measure, Local):
+        return measure
+    signed = [replace(measure, sign=sign) for sign in (0, 1, -1)]
+    free, rising, falling = (pair.climb(pose[None], each, pair.middle, 16384).values[0] for each in signed)
+    if measure.steepness or max(rising, falling) >= _ONE_SIGN * free:
+        return signed[1 if rising >= falling else 2]
+    return measure
