@@ -40,7 +40,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 @cache
 def _yield_address() -> int | None:
-    function = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+    function = ctypes.CDLL("kernel32").SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
     return ctypes.cast(function, ctypes.c_void_p).value
 
 
@@ -59,7 +59,7 @@ class CpuWorkspace(Workspace):
         return -(-self._arrays[-1].ctypes.data // _ALIGNMENT) * _ALIGNMENT
 
     def borrow(self, array: np.ndarray) -> Buffer:
-        self._arrays.append(np.require(array, requirements="CA"))
+        self._arrays.append(np.require(array, requirements=["C", "A"]))
         return Buffer(self._arrays[-1].ctypes.data, array.shape, array.dtype)
 
     @contextmanager

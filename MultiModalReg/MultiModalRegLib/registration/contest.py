@@ -33,9 +33,21 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     """The pose to refine, from ``search``'s list. With ``stay``, all but its first only serve as rivals."""
     pair, doubt = prior.pair, prior.doubt
     samples = _SAMPLES * (4 if local.steepness else 1)
-    summits = pair.climb(np.concatenate([prior.start[None], found]), local, pair.middle, samples, 20)
-    poses, proper = summits.poses, ~prior.mirrored(summits.poses)
-    scores = _scores(pair, poses, local.evidence(summits.values, summits.overlaps, samples))
+    rng = np.random.default_rng(0)
+
+    def polished(starts: np.ndarray) -> tuple[np.ndarray, ...]:
+        summits = pair.climb(starts, local, pair.middle, samples, 20)
+        evidence = local.evidence(summits.values, summits.overlaps, samples)
+        return summits.poses, summits.values, summits.overlaps, _scores(pair, summits.poses, evidence)
+
+    poses, _, _, scores = first = polished(np.concatenate([prior.start[None], found]))
+    # The coarse search cannot tell apart optima that lie close together, as along a limb.
+    leader = poses[_best(scores, np.arange(len(poses)) < 2 if stay else ~prior.mirrored(poses))]
+    around = pair.climb(jolted(pair, leader, rng, 24, 0.13), local, pair.middle, samples // 4, 12)
+    neighbours = np.concatenate([leader[None], around.poses[np.argsort(-around.values)]])
+    second = polished(neighbours[pair.distinct(neighbours)][:6])
+    poses, values, overlaps, scores = (np.concatenate(both) for both in zip(first, second, strict=True))
+    proper = ~prior.mirrored(poses)
     needed = _NEEDED_MARGIN * (1 + doubt)
 
     def rival_of(index: int) -> int | None:
@@ -52,15 +64,15 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     convincing = lead(best, home) >= (0.25 + 0.75 * doubt) * needed
     convincing &= not doubt or lead(best, rival_of(best)) >= doubt * needed
     overlap_at_start = pair.climb(prior.start[None], Parzen(), pair.coarsest, 1024).overlaps[0]
-    plausible = overlap_at_start >= _PLAUSIBLE_OVERLAP * summits.overlaps.max()
+    plausible = overlap_at_start >= _PLAUSIBLE_OVERLAP * overlaps.max()
     held = plausible and not convincing and (doubt > 0 or near.any())
     chosen = home if held else best
     rival = rival_of(chosen)
-    wrong = pair.climb(jolted(pair, poses[chosen], np.random.default_rng(0), 15, 0.3), local, pair.middle, samples // 4)
+    wrong = pair.climb(jolted(pair, poses[chosen], rng, 15, 0.3), local, pair.middle, samples // 4)
     return Outcome(
         pose=poses[chosen],
         held=bool(held and lead(chosen, rival) < needed),
-        strength=float(summits.values[chosen] / max(np.median(wrong.values), local.chance)),
+        strength=float(values[chosen] / max(np.median(wrong.values), local.chance)),
         margin=lead(chosen, rival),
         rival=poses[rival] if rival is not None and lead(chosen, rival) < needed else None,
         mirror_fits_better=lead(chosen, _best(scores, ~proper)) < 0,

@@ -107,9 +107,16 @@ class Pair:
 
     def distances_mm(self, poses: np.ndarray, pose: np.ndarray) -> np.ndarray:
         """How far each pose puts the source's structure from where ``pose`` does, as a root mean square."""
-        return np.linalg.norm(self.places(poses) - self.places(pose), axis=-1)
+        return np.linalg.norm(self._places(poses) - self._places(pose), axis=-1)
 
-    def places(self, poses: np.ndarray) -> np.ndarray:
+    def distinct(self, poses: np.ndarray) -> np.ndarray:
+        """Which poses have no earlier one within the coarsest resolution."""
+        places = self._places(poses)
+        squares = np.square(places).sum(axis=1)
+        near = squares[:, None] + squares - 2 * places @ places.T < self.resolutions_mm[-1] ** 2
+        return ~np.tril(near, -1).any(axis=1)
+
+    def _places(self, poses: np.ndarray) -> np.ndarray:
         """Poses as points of a 12-dimensional space in which distances are those of ``distances_mm``."""
         return (poses[..., :3, :] @ self._moments).reshape(*poses.shape[:-2], 12)
 

@@ -17,9 +17,8 @@ def refine(
     for level in range(first, -1, -1):
         report(1 - (level + 1) / (first + 1), "Refining")
         samples, tolerance = (1 << 18, 0.003) if level == 0 else (1 << 16, 0.02)
-        summits = pair.climb(
-            pose[None], measure, level, samples, 48 if affine else 30, tolerance=tolerance, affine=affine
-        )
+        steps = 48 if affine else 30
+        summits = pair.climb(pose[None], measure, level, samples, steps, tolerance=tolerance, affine=affine)
         pose = summits.poses[0]
         assert summits.histories is not None
         values = summits.histories[0, : summits.steps[0]].tolist()

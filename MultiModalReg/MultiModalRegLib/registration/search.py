@@ -55,12 +55,5 @@ def _survivors(prior: Prior, poses: np.ndarray, scores: np.ndarray, count: int) 
         places = math.ceil(share * count)
         order = np.flatnonzero(group[1:]) + 1
         order = order[np.argsort(-scores[order], kind="stable")][: 3 * places]
-        kept += order[_distinct(pair.places(poses[order]), pair.resolutions_mm[-1])][:places].tolist()
+        kept += order[pair.distinct(poses[order])][:places].tolist()
     return kept
-
-
-def _distinct(places: np.ndarray, apart_mm: float) -> np.ndarray:
-    """Which places have no earlier one near them."""
-    squares = np.square(places).sum(axis=1)
-    near = squares[:, None] + squares - 2 * np.einsum("ik,jk->ij", places, places) < apart_mm**2
-    return near.argmax(axis=1) == np.arange(len(places)) if len(places) else np.zeros(0, bool)
