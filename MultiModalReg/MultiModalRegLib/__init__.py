@@ -15,14 +15,17 @@ if TYPE_CHECKING:
     from .errors import DeviceError as DeviceError
     from .errors import InputError as InputError
     from .geometry.volume import Volume as Volume
+    from .io import list_series as list_series
     from .io import read_volume as read_volume
     from .io import write_volume as write_volume
+    from .io.dicom.derived import write_dicom_series as write_dicom_series
     from .registration.options import Options as Options
     from .registration.pipeline import register as register
     from .registration.result import Result as Result
     from .registration.result import Verdict as Verdict
     from .report.registration import write_report as write_report
     from .transforms.base import Transform as Transform
+    from .transforms.dicom_files import write_dicom_registration as write_dicom_registration
     from .transforms.files import read_transform as read_transform
     from .transforms.linear import LinearTransform as LinearTransform
     from .transforms.resampling import resample as resample
@@ -39,12 +42,15 @@ _HOMES = {
     "Verdict": "registration.result",
     "Volume": "geometry.volume",
     "configure": "compute",
+    "list_series": "io",
     "read_transform": "transforms.files",
     "read_volume": "io",
     "register": "registration.pipeline",
     "resample": "transforms.resampling",
     "select_device": "compute",
     "write_report": "report.registration",
+    "write_dicom_registration": "transforms.dicom_files",
+    "write_dicom_series": "io.dicom.derived",
     "write_volume": "io",
 }
 __all__ = list(_HOMES)

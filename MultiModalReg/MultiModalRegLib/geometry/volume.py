@@ -28,6 +28,8 @@ class Volume:
     patient_id: str = ""
     oriented: bool = True
     """False when the source gave no orientation, so that ``ijk_to_ras`` is a guess."""
+    source: object = None
+    """What ``read_volume`` keeps of a DICOM series, for DICOM output to refer to."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "array", _checked_voxels(self.array))

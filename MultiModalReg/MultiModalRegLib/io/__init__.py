@@ -1,5 +1,5 @@
-"""DICOM, image, transform and point files, as plain arrays. Each format's library loads on first use."""
+"""DICOM, image and transform files, as plain arrays. Each format's library loads on first use."""
 
-from .volumes import list_series, read_volume, write_volume
+from .volumes import check_dicom_source, list_series, read_volume, write_volume
 
-__all__ = ["list_series", "read_volume", "write_volume"]
+__all__ = ["check_dicom_source", "list_series", "read_volume", "write_volume"]

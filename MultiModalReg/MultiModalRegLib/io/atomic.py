@@ -10,6 +10,8 @@ from pathlib import Path
 from ..errors import InputError
 from .files import FilePath, as_path, suffix_of
 
+DRAFT_PREFIX = ".partial-"
+
 
 def checked_target(path: FilePath) -> Path:
     """The file that writing to ``path`` replaces, following links, if it can be written."""
@@ -17,6 +19,21 @@ def checked_target(path: FilePath) -> Path:
     target = given.resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{given} is a folder or a device. Give the name of a file.")
+    return _writable(given, target)
+
+
+def checked_folder(path: FilePath) -> Path:
+    """As ``checked_target``, for a folder."""
+    given = as_path(path)
+    target = given.resolve()
+    if target.exists() and not target.is_dir():
+        raise InputError(f"{given} is a file. Give the name of a folder.")
+    if target == Path.cwd().resolve() or os.path.ismount(target):
+        raise InputError(f"{given} is the current folder or a drive, which cannot be replaced. Give a folder in it.")
+    return _writable(given, target)
+
+
+def _writable(given: Path, target: Path) -> Path:
     if not target.parent.is_dir():
         raise InputError(f"{given} cannot be written: its folder does not exist. Create the folder first.")
     if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
@@ -43,8 +60,7 @@ def replacing_all(*paths: FilePath) -> Iterator[list[Path]]:
     try:
         yield drafts
         for draft, target in zip(drafts, targets, strict=True):
-            with draft.open("rb+") as file:  # Else a power cut could leave the new name on an empty file.
-                os.fsync(file.fileno())
+            _flush(draft)
             with suppress(OSError):
                 shutil.copymode(target, draft)
         _commit(drafts, targets)
@@ -58,8 +74,39 @@ def replacing_all(*paths: FilePath) -> Iterator[list[Path]]:
             draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def replacing_folder(path: FilePath) -> Iterator[Path]:
+    """As ``replacing``, for a folder of files. Whatever ``path`` held is deleted once the draft has its place."""
+    target = checked_folder(path)
+    draft, backup = _beside(target, ""), _beside(target, ".old")
+    try:
+        draft.mkdir()
+        yield draft
+        for file in draft.iterdir():
+            _flush(file)
+        try:
+            if target.exists():  # Systems share no call that swaps two folders.
+                shutil.copymode(target, draft)
+                target.rename(backup)
+            draft.rename(target)
+        finally:
+            if backup.exists() and not target.exists():
+                backup.rename(target)
+        shutil.rmtree(backup, ignore_errors=True)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _flush(path: Path) -> None:
+    """Without this, a power cut could leave the new name on an empty file."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
 def _beside(target: Path, suffix: str) -> Path:
-    return target.with_name(f".partial-{secrets.token_hex(6)}{suffix}")
+    return target.with_name(f"{DRAFT_PREFIX}{secrets.token_hex(6)}{suffix}")
 
 
 def _commit(drafts: list[Path], targets: list[Path]) -> None:

@@ -36,6 +36,13 @@ def list_series(path: FilePath) -> dict[str, str]:
     return {key: stack.description for key, stack in dicom.find_stacks(existing(path)).items()}
 
 
+def check_dicom_source(volume: Volume, role: str) -> None:
+    """Refuse, before any long work, a "fixed" or "moving" volume that DICOM output could not refer to."""
+    from .dicom.source import source_of
+
+    source_of(volume, role)
+
+
 def write_volume(volume: Volume, path: FilePath) -> None:
     """Write a ``.nrrd``, ``.mha``, ``.nii`` or ``.nii.gz`` file. An existing one is replaced atomically."""
     if not isinstance(volume, Volume):

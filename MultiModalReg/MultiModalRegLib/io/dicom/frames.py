@@ -14,10 +14,13 @@ from .image_file import ImageFile
 _GROUPS = {
     "ImagePositionPatient": "PlanePositionSequence",
     "ImageOrientationPatient": "PlaneOrientationSequence",
+    "ImagePositionVolume": "PlanePositionVolumeSequence",
+    "ImageOrientationVolume": "PlaneOrientationVolumeSequence",
     "PixelSpacing": "PixelMeasuresSequence",
     "SliceThickness": "PixelMeasuresSequence",
     "RescaleSlope": "PixelValueTransformationSequence",
     "RescaleIntercept": "PixelValueTransformationSequence",
+    "RescaleType": "PixelValueTransformationSequence",
     "EffectiveEchoTime": "MREchoSequence",
     "FrameType": "MRImageFrameTypeSequence",
     "ComplexImageComponent": "MRImageFrameTypeSequence",
@@ -26,7 +29,9 @@ _GROUPS = {
     "TemporalPositionIndex": "FrameContentSequence",
     "FrameAcquisitionNumber": "FrameContentSequence",
     "StackID": "FrameContentSequence",
+    "DataType": "ImageDataTypeSequence",
 }
+_PHILIPS_FRAME_TAGS, _PHILIPS_SCALE_SLOPE = 0x2005140F, 0x2005100E
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +85,18 @@ def _frame(file: ImageFile, index: int, groups: list[Any]) -> Frame:
         for group in groups if keyword in _GROUPS else ():
             if (items := file.get(_GROUPS[keyword], group)) and (value := file.get(keyword, items[0])) is not None:
                 return value
+        for group in groups if keyword == "RealWorldValueMappingSequence" else ():
+            if value := file.get(keyword, group):
+                return value
         value = file.get(keyword)
         if value is None and keyword.endswith("Patient") and (detectors := file.get("DetectorInformationSequence")):
             return file.get(keyword, detectors[0])  # Where SPECT keeps its geometry.
         return value
 
     position, axes, spacing = get("ImagePositionPatient"), get("ImageOrientationPatient"), get("PixelSpacing")
+    oriented = bool(position and axes and spacing)
+    if not position:  # 3D ultrasound places its slices relative to the probe only.
+        position, axes = get("ImagePositionVolume"), get("ImageOrientationVolume") or axes
     thickness = abs(float(get("SliceThickness") or 0))
     directions = np.array(axes or (1, 0, 0, 0, 1, 0), float).reshape(2, 3)
     steps = directions * np.array(spacing or (1, 1), float)[::-1, None]
@@ -101,8 +112,22 @@ def _frame(file: ImageFile, index: int, groups: list[Any]) -> Frame:
         raise InputError("Its position, orientation or pixel spacing is singular or not a number. Export it again.")
     slope = float(get("RescaleSlope") or get("DoseGridScaling") or 1)
     intercept = float(get("RescaleIntercept") or 0)
-    oriented = bool(position and axes and spacing)
+    if scale := _philips_scale(file, groups, get):
+        slope, intercept = 1 / scale, intercept / (slope * scale)
     return Frame(file, index, get, file.shape[1:], origin, steps, oriented, thickness, slope, intercept)
+
+
+def _philips_scale(file: ImageFile, groups: list[Any], get: Callable[[str], Any]) -> float | None:
+    """Philips rescales MR for display, anew in each series. Like dcm2niix, undo that unless the values have a unit."""
+    if get("Modality") != "MR" or "philips" not in str(get("Manufacturer")).lower():
+        return None
+    units = [mapping.get("MeasurementUnitsCodeSequence") for mapping in get("RealWorldValueMappingSequence") or ()]
+    names = [get("RescaleType") or "US", *(unit[0].get("CodeMeaning") for unit in units if unit)]
+    if not set(names) <= {"US", "normalized", "no units"}:
+        return None
+    private = groups[0].get(_PHILIPS_FRAME_TAGS) if groups else None
+    scale = (private[0] if private and private.VR == "SQ" else file.tags).get(_PHILIPS_SCALE_SLOPE)
+    return scale.value if scale and isinstance(scale.value, float) else None
 
 
 def _classic_frames(first: Frame, count: int) -> list[Frame]:
@@ -111,7 +136,9 @@ def _classic_frames(first: Frame, count: int) -> list[Frame]:
         heights = np.array(offsets, float).reshape(count) - float(offsets[0])
     else:
         spacing = 0 if first.get("FrameTime") else first.get("SpacingBetweenSlices") or first.thickness_mm
-        heights = np.arange(count) * float(spacing)
+        # A gated SPECT file holds each slice several times.
+        places = first.get("SliceVector") or range(1, count + 1)
+        heights = (np.array(places).reshape(count) - 1) * float(spacing)
     normal = normal_of(first.steps)
     return [replace(first, index=k, position=first.position + height * normal) for k, height in enumerate(heights)]
 

@@ -61,7 +61,9 @@ class ImageFile:
 
     @property
     def series_uid(self) -> str:
-        return str(self.get("SeriesInstanceUID") or "")
+        """Empty if unknown, as in a file that ends within it."""
+        uid = self.get("SeriesInstanceUID")
+        return str(uid) if uid and next(reversed(self.tags.keys())) != _tag("SeriesInstanceUID")[0] else ""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -81,6 +83,8 @@ class ImageFile:
             raise InputError("The file is truncated: it has no complete pixel data. Copy or export it again.")
         if self.syntax.is_transfer_syntax and not (self.syntax.is_compressed or self.syntax.is_deflated):
             check_length(self.path, element.value_tell, int(np.prod(shape)) * self.get("BitsAllocated") // 8)
+        elif shape[0] > self.path.stat().st_size // 8:
+            raise InputError(f"The file is too short for the {shape[0]:,} frames that it claims. Copy it again.")
 
     def pixels(self) -> np.ndarray:
         """The stored values, indexed [frame, row, column]."""

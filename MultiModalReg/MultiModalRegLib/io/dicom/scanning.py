@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...errors import InputError
+from ..atomic import DRAFT_PREFIX
 from .frames import Frame, frames_of
 from .image_file import ImageFile
 
@@ -30,10 +31,14 @@ def _files(path: Path) -> Iterator[ImageFile]:
     elif first := ImageFile.open(path):
         yield first
         if len(frames_of(first)) == 1 or first.get("ConcatenationUID"):
-            others = (other for other in sorted(path.parent.iterdir()) if other != path and other.is_file())
+            others = (other for other in sorted(path.parent.iterdir()) if other != path and _is_finished_file(other))
             for file in filter(None, map(ImageFile.open, others)):
                 if file.series_uid in (first.series_uid, ""):
                     yield file
+
+
+def _is_finished_file(path: Path) -> bool:
+    return path.is_file() and not path.name.startswith(DRAFT_PREFIX)
 
 
 def _walk(folder: Path) -> Iterator[Path]:
@@ -46,4 +51,4 @@ def _walk(folder: Path) -> Iterator[Path]:
         folders[:] = [
             name for name in sorted(folders) if not name.startswith(".") and Path(parent, name).resolve() not in visited
         ]
-        yield from filter(Path.is_file, (Path(parent, name) for name in sorted(names)))
+        yield from filter(_is_finished_file, (Path(parent, name) for name in sorted(names)))

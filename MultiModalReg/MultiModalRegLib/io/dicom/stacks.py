@@ -11,11 +11,16 @@ import numpy as np
 from ...errors import InputError
 from ..files import reading
 from .frames import Frame, normal_of
+from .slices import lattice_size
 
-SAME_PLACE_MM = 1e-3
+_SAME_PLACE_PIXELS = 0.05
+_SPARSEST_LATTICE = 1.3
 
 # Frames that differ in one of these are different images, even where they would fit together.
 _CONTRASTS = (
+    ("series", "SeriesNumber"),
+    ("frame of reference", "FrameOfReferenceUID"),
+    ("data", "DataType"),
     ("echo", "EchoNumbers"),
     ("echo time", "EffectiveEchoTime"),
     ("component", "ComplexImageComponent"),
@@ -59,13 +64,18 @@ class Stack:
         """Where the frames lie along the slice normal."""
         return _heights(self.frames)
 
+    @cached_property
+    def repeated(self) -> np.ndarray:
+        """Which frames lie in the same place as the one before."""
+        return _repeated(self.frames)
+
     @property
     def is_scan(self) -> bool:
         """False for single slices, scouts and pictures that have no place in the patient."""
         if not self.frames:
             return True
         first = self.frames[0]
-        return np.ptp(self.heights_mm) > 0 and first.oriented and "LOCALIZER" not in (first.get("ImageType") or ())
+        return not self.repeated[1:].all() and first.oriented and "LOCALIZER" not in (first.get("ImageType") or ())
 
     @property
     def description(self) -> str:
@@ -74,7 +84,7 @@ class Stack:
         first = self.frames[0]
         name = " ".join(str(first.get(keyword) or "") for keyword in ("Modality", "SeriesDescription", "SeriesDate"))
         text = ", ".join(
-            [" ".join(name.split()), f"{first.shape[1]}x{first.shape[0]}x{len(self.frames)}", *self.traits]
+            [" ".join(name.split()), f"{first.shape[1]}x{first.shape[0]}x{(~self.repeated).sum()}", *self.traits]
         )
         return "".join(letter if letter.isprintable() else " " for letter in text)
 
@@ -101,10 +111,10 @@ def sort_into_stacks(frames: list[Frame], damaged: dict[str, InputError]) -> dic
     }
 
 
-def is_even(heights_mm: np.ndarray) -> bool:
-    """Whether sorted heights are evenly spaced, to within the rounding of position tags."""
-    even, step = np.linspace(heights_mm[0], heights_mm[-1], max(len(heights_mm), 2), retstep=True)
-    return bool(step > SAME_PLACE_MM and np.abs(heights_mm - even).max() <= min(0.1 * step, 0.1))
+def _repeated(frames: list[Frame]) -> np.ndarray:
+    """In order of height, whether each frame is where the one before is, to within the rounding of position tags."""
+    pixel_mm = np.linalg.norm(frames[0].steps, axis=1).min()
+    return np.diff(np.sort(_heights(frames)), prepend=-np.inf) < _SAME_PLACE_PIXELS * pixel_mm
 
 
 def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> dict[Hashable, list[Frame]]:
@@ -145,29 +155,42 @@ def _by_geometry(frames: list[Frame]) -> list[list[Frame]]:
 def _separated(frames: list[Frame]) -> list[tuple[tuple[str, ...], list[Frame]]]:
     """Parallel frames of one series as volumes, each with the traits that tell it from the others."""
     heights = _heights(frames)
-    crowded = np.diff(np.sort(heights), prepend=-np.inf).min() < SAME_PLACE_MM
-    for label, keyword in _CONTRASTS + (() if is_even(np.sort(heights)) else _HINTS):
+    repeated = _repeated(frames)
+    crowded = repeated.any()
+    for label, keyword in _CONTRASTS + (_HINTS if crowded or not _interlock(np.sort(heights)) else ()):
         parts = _grouped(frames, lambda frame: _text(frame.get(keyword)))  # noqa: B023
         if len(parts) in (1, len(frames)):
             continue
-        if (label, keyword) in _CONTRASTS or _compete(list(parts.values())):
+        groups = list(parts.values())
+        if (label, keyword) in _CONTRASTS or _compete(groups) or (crowded and _untangled(groups)):
             return [
                 ((f"{label} {value}", *traits), volume)
                 for value, part in parts.items()
                 for traits, volume in _separated(part)
             ]
-    if not crowded or np.ptp(heights) < SAME_PLACE_MM:
+    if not crowded or repeated[1:].all():
         return [((), frames)]
 
     # Nothing but the instance numbers is left. They are trusted only if every place was scanned equally often.
     order = np.argsort(heights)
     places = np.empty(len(frames), int)
-    places[order] = np.cumsum(np.diff(heights[order], prepend=-np.inf) >= SAME_PLACE_MM)
+    places[order] = np.cumsum(~repeated)
     numbers = {(frame.get("InstanceNumber"), frame.index) for frame in frames}
     if len(set(Counter(places).values())) > 1 or len(numbers) < len(frames):
         return [((), frames)]
     visits = np.argsort(places, kind="stable").reshape(places.max(), -1).T
     return [((f"repeat {n}",), [frames[index] for index in visit]) for n, visit in enumerate(visits, 1)]
+
+
+def _interlock(heights_mm: np.ndarray) -> bool:
+    """Whether sorted, distinct heights fill most of one even lattice, as interleaved acquisitions of a volume do."""
+    count = len(heights_mm)
+    return count < 2 or lattice_size(heights_mm, range(count, int(_SPARSEST_LATTICE * count) + 1)) is not None
+
+
+def _untangled(parts: list[list[Frame]]) -> bool:
+    """Whether each part is a stack without two frames in one place, as the stations of a long scan are."""
+    return all(len(part) > 2 and not _repeated(part).any() for part in parts)
 
 
 def _compete(parts: list[list[Frame]]) -> bool:
