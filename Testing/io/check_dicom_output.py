@@ -48,6 +48,8 @@ def misdirected(transform, path, folders, scratch):
     if code:
         return [text]
     (frames, matrices), (their_frames, their_matrices) = map(matrices_in, (path, *output.glob("*.dcm")))
+    if len(list(folders[1].iterdir())) == 1:  # plastimatch cannot read an enhanced file, and invents its frame.
+        frames, their_frames = frames[:2], their_frames[:2]
     same = frames == their_frames and np.allclose(matrices, their_matrices, atol=1e-5)
     return [] if same else [f"plastimatch writes {their_frames}, {their_matrices}; we write {frames}, {matrices}"]
 
