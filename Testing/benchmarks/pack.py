@@ -1,0 +1,20 @@
+"""Pack trials as compressed .npz files, which the benchmarks read with numpy alone."""
+
+from pathlib import Path
+
+from trials import chosen_trials, trial_parser
+
+
+def main():
+    parser = trial_parser(__doc__)
+    parser.add_argument("--output", type=Path, required=True, help="the folder for the packed trials")
+    arguments = parser.parse_args()
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    for trial in chosen_trials(arguments, ("rigid", "affine", "deformable", "mosaic")):
+        path = arguments.output / f"{trial.name}.npz"
+        trial.pack(path)
+        print(f"{path} {path.stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()
