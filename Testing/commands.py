@@ -1,5 +1,6 @@
 """Small scans on disk, and the command line run on them."""
 
+import csv
 import os
 import subprocess
 import sys
@@ -51,3 +52,9 @@ def assert_refused(command, cause, capsys, code=1):
     assert line.startswith("multimodalreg: error: ")
     assert cause in line
     assert contents() == before
+
+
+def summary(folder="out"):
+    """The rows of a batch's summary by id, in their order."""
+    with Path(folder, "summary.csv").open(encoding="utf-8-sig", newline="") as file:
+        return {row["id"]: row for row in csv.DictReader(file)}

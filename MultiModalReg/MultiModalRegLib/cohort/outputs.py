@@ -32,4 +32,8 @@ def write_together(writers: Mapping[Path, Writer]) -> None:
     """Replace each path by what its writer makes: all of them, or none."""
     with replacing_all(*writers) as drafts:
         for write, draft in zip(writers.values(), drafts, strict=True):
-            write(draft)
+            try:
+                write(draft)
+            except OSError as error:
+                error.filename = error.filename or str(draft)
+                raise

@@ -25,7 +25,7 @@ figure { margin: 0 0 .4em; break-inside: avoid } img, svg { width: 100%; display
 figcaption, .note, footer { color: #566173; font-size: .9em } footer { margin-top: 3em }
 """
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_FOLDERS = re.compile(r"""(?<![\w.])(?:[A-Za-z]:|~)?[\\/]+(?:[^\\/:;,"'\n]+[\\/]+)+""")
+_FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:|~)?[\\/]+(?:[^\\/:\n]*[^\\/:\s(][\\/]+)+")
 
 
 class Html(str):

@@ -1,0 +1,115 @@
+import base64
+import io
+import json
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from PIL import Image
+from Testing.commands import small_pair
+
+import MultiModalRegLib as mmr
+from MultiModalRegLib.geometry.matrices import affine
+from MultiModalRegLib.registration.result import Stage
+from MultiModalRegLib.report.overlays import Comparison
+from MultiModalRegLib.report.page import without_folders
+from MultiModalRegLib.report.planes import Shader
+from MultiModalRegLib.studies.phantoms import phantom_pair
+
+
+class Report(HTMLParser):
+    def __init__(self, folder, *arguments, **settings):
+        super().__init__()
+        mmr.write_report(*arguments, folder / "r.html", **settings)
+        self.html, self.json = (folder / "r.html").read_text("utf-8"), (folder / "r.json").read_text("utf-8")
+        self.data, self.tags, self.text = json.loads(self.json, parse_constant=pytest.fail), [], ""
+        self.feed(self.html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def case():
+    pair = small_pair()
+    return mmr.register(pair.fixed, pair.moving), pair.fixed, pair.moving
+
+
+def test_the_page_and_its_json_tell_the_result(tmp_path, case):
+    pair, result = small_pair(), case[0]
+    targets = pair.truth(pair.points)
+    targets[0] = np.nan
+    report = Report(tmp_path, *case, landmarks=(pair.points, targets))
+    for text in (*result.reasons, result.device_reason, mmr.__version__, "Jacobian", "Convergence", "research use"):
+        assert text in report.text
+    assert (report.data["version"], report.data["kind"], report.data["verdict"]) == (1, "registration", "good")
+    assert report.data["fixed_to_moving_ras"] == result.transform.matrix.tolist()
+    assert mmr.Options(**report.data["settings"]) == result.options
+    assert report.data["jacobian"]["min"] == pytest.approx(1)
+    errors = np.linalg.norm(result.transform(pair.points) - targets, axis=1)[1:]
+    assert report.data["landmarks"]["after"]["each_mm"] == pytest.approx(errors)
+    assert f"{errors.max():.2f}" in report.text
+    sources = [attributes.get("src") or attributes.get("href") for _, attributes in report.tags]
+    pictures = [base64.b64decode(source.removeprefix("data:image/jpeg;base64,")) for source in filter(None, sources)]
+    assert [Image.open(io.BytesIO(picture)).size for picture in pictures] == [(320, 320)] * 12
+
+
+def test_no_identifier_or_folder_gets_in_and_names_stay_text(tmp_path, case):
+    fixed = replace(case[1], patient_id="PID-4711", modality="<i>")
+    moving = replace(case[2], patient_id="PID-0815")
+    result = replace(mmr.register(fixed, moving), device_reason="CPU, as /home/Ann Lee/.cache/kernels is locked.")
+    names = {"fixed": r"C:\Ann Lee\pid-4711.nrrd", "moving": '/Ann Lee/<script>"é&.nrrd'}
+    report = Report(tmp_path, result, fixed, moving, names=names)
+    for secret in ("pid-", "ann lee", str(tmp_path).lower()):
+        assert secret not in (report.html + report.json).lower()
+    assert '<script>"é&.nrrd' in report.text
+    assert not {"script", "i"} & {tag for tag, _ in report.tags}
+
+
+@pytest.mark.parametrize(
+    ("message", "kept"),
+    [
+        ("/data/Ann Lee/ct.nrrd: damaged.", "ct.nrrd: damaged."),
+        ("/data/Lee, Ann/O'Hara (2)/ct.nrrd is gone.", "ct.nrrd is gone."),
+        (r"Cannot use C:\Users\Ann\cache (denied).", "Cannot use cache (denied)."),
+        (r"\\server\share\Ann\ct does not exist.", "ct does not exist."),
+        ("PET/CT and/or 3/4", "PET/CT and/or 3/4"),
+    ],
+)
+def test_folders_are_cut_from_messages(message, kept):
+    assert without_folders(message) == kept
+
+
+def test_a_failed_result_far_from_the_scan_is_still_reported(tmp_path, case):
+    lost = mmr.LinearTransform(affine(shift=(5000, 0, 0)))
+    stages = (Stage("empty", ()), Stage("flat", (1.0, np.nan, 1.0)))
+    result = replace(case[0], transform=lost, verdict=mmr.Verdict.FAILED, score=np.nan, convergence=stages)
+    report = Report(tmp_path, result, *case[1:])
+    assert (report.data["verdict"], report.data["score"]) == ("failed", None)
+
+
+def test_planes_agree_only_after_the_transform():
+    pair = phantom_pair("mr", "mr", size=48, noise=0)
+    view = Comparison(pair.fixed, pair.moving, pair.truth)
+    before, after = (np.abs(view.fixed - view.moving[when]).mean() for when in ("Before", "After"))
+    assert after < 0.03 < 0.15 < before
+
+
+def test_planes_face_as_their_letters_say():
+    volume = small_pair().fixed
+    for plane in Comparison(volume, volume, mmr.LinearTransform(np.eye(4))).planes:
+        points = plane.points_ras
+        leftwards, upwards = points[0, 0] - points[0, 1], points[0, 0] - points[1, 0]
+        assert "RAS"[leftwards.argmax()] + "RAS"[upwards.argmax()] == plane.edges
+        assert leftwards.max() == pytest.approx(upwards.max())
+
+
+@pytest.mark.parametrize("dtype", [bool, np.float16, ">i2", np.uint64])
+def test_any_pixel_type_is_shaded(dtype):
+    voxels = np.zeros((6, 6, 6), dtype)
+    voxels[2:4, 2:4, 2:4] = 1
+    assert Shader(mmr.Volume(voxels, np.eye(4)))(np.array([[0.0, 0, 0], [2, 2, 2], [9, 9, 9]])).tolist() == [0, 1, 0]
