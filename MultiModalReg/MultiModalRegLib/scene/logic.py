@@ -1,0 +1,138 @@
+"""``SceneLogic``: nodes in, transform node out."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..compute.progress import CancelCallback, Progress, ProgressCallback
+from ..geometry.volume import Volume, checked_volume
+from . import fusion, placement
+from .inputs import checked_request
+from .landmarks import LandmarkErrors, landmark_errors
+from .mappings import between
+from .nodes import Node, Scene, name_of, references, set_references
+from .records import Record, read_record
+from .registration import RegistrationJob, SceneRegistration
+from .samples import Sample, load_sample
+from .sequences import SequenceJob, SequenceRegistration, shown_volume
+from .volumes import add_volume, checked_volume_node, placed
+
+
+class SceneLogic:
+    """Registration in an MRML scene. Call it from the main thread.
+
+    Where a method takes a ``result``, give its transform node, or the moving volume that it is applied to.
+    """
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+
+    def ensure_packages(self) -> None:
+        """Called before any work on a device. Inside Slicer it offers to install what is missing."""
+
+    def register(
+        self,
+        fixed: Node,
+        moving: Node,
+        *,
+        progress: ProgressCallback | None = None,
+        cancel: CancelCallback | None = None,
+        **settings: Any,
+    ) -> SceneRegistration:
+        """Align ``moving`` with ``fixed`` as displayed, and apply the result unless its verdict is ``failed``.
+
+        ``settings`` are the options, masks and ``initial`` of the engine's ``register``, with nodes or ``Mask`` for
+        masks; ``followers``, nodes that move along; and ``resample``, which adds the moving volume on the fixed grid.
+        """
+        job = self.registration_job(fixed, moving, **settings)
+        return job.finish(job.run(progress, cancel))
+
+    def registration_job(
+        self, fixed: Node, moving: Node, *, resample: bool = False, **settings: Any
+    ) -> RegistrationJob:
+        """``register`` in steps, of which ``run`` may be left to another thread."""
+        request = checked_request(self.scene, fixed, moving, frames=False, **settings)
+        self.ensure_packages()
+        return RegistrationJob(request, resample)
+
+    def register_sequence(
+        self,
+        fixed: Node,
+        moving: Node,
+        *,
+        progress: ProgressCallback | None = None,
+        cancel: CancelCallback | None = None,
+        **settings: Any,
+    ) -> SequenceRegistration:
+        """Align each frame of ``moving``, a sequence or the volume that shows it, with ``fixed``.
+
+        With that same volume or sequence as ``fixed``, all frames are aligned with the one on display.
+        """
+        job = self.sequence_job(fixed, moving, **settings)
+        return job.finish(job.run(progress, cancel))
+
+    def sequence_job(self, fixed: Node, moving: Node, **settings: Any) -> SequenceJob:
+        """``register_sequence`` in steps, of which ``run`` may be left to another thread."""
+        shown = shown_volume(self.scene, moving)
+        request = checked_request(self.scene, shown if fixed is moving else fixed, shown, frames=True, **settings)
+        self.ensure_packages()
+        return SequenceJob(request)
+
+    def apply(self, result: Node) -> None:
+        """Display the result's moving volume and followers aligned."""
+        placement.apply(placement.checked_result(self.scene, result))
+
+    def put_back(self, result: Node) -> None:
+        """Give the result's moving volume and followers the parents that they had before."""
+        placement.put_back(placement.checked_result(self.scene, result))
+
+    def follow(self, result: Node, nodes: Iterable[Node]) -> None:
+        """Let more nodes move with a result. They must lie where its moving volume started."""
+        result = placement.checked_result(self.scene, result)
+        fixed, moving = (result.GetNodeReference(role) for role in (placement.FIXED, placement.MOVING))
+        known = references(result, placement.FOLLOWERS)
+        added = placement.checked_followers(self.scene, nodes, fixed, moving)
+        set_references(result, placement.FOLLOWERS, dict.fromkeys([*known, *added]))
+        if placement.is_applied(result):
+            placement.apply(result)
+
+    def record(self, result: Node) -> Record:
+        """The verdict, reasons and options of a result, also from a scene that was saved and loaded."""
+        return read_record(placement.checked_result(self.scene, result))
+
+    def landmark_errors(self, result: Node, fixed_points: Node, moving_points: Node) -> LandmarkErrors:
+        """Measure paired markups before and after a result, into a new table."""
+        return landmark_errors(self.scene, placement.checked_result(self.scene, result), fixed_points, moving_points)
+
+    def resample(self, volume: Node, like: Node, *, device: str = "auto") -> Node:
+        """A new node with ``volume`` as displayed, on the grid of ``like`` and under the same parent."""
+        checked_volume_node(self.scene, volume, "volume")
+        checked_volume_node(self.scene, like, "reference volume")
+        self.ensure_packages()
+        source, parent = placed(volume, None), like.GetParentTransformNode()
+        to_own = between(parent, volume.GetParentTransformNode())
+        resampled = source.resampled(placed(like, None).volume, to_own, device, Progress())
+        node = add_volume(self.scene, resampled, f"{name_of(volume)} on {name_of(like)}", parent, source.labels)
+        fusion.copy_look(volume, node)
+        return node
+
+    def volume(self, node: Node) -> Volume:
+        """A volume node as displayed. Under linear parents the array is the node's own."""
+        checked_volume_node(self.scene, node, "volume")
+        return placed(node, node.GetParentTransformNode()).displayed()
+
+    def add_volume(self, volume: Volume, name: str) -> Node:
+        return add_volume(self.scene, checked_volume(volume, "volume"), name)
+
+    def load_sample(self) -> Sample:
+        """Add a synthetic CT and a misaligned PET."""
+        return load_sample(self.scene)
+
+    def show_fusion(self, fixed: Node, moving: Node) -> bool:
+        """Show ``fixed`` in green and ``moving`` in magenta. Returns whether the views' background has changed."""
+        checked_volume_node(self.scene, fixed, "fixed volume")
+        checked_volume_node(self.scene, moving, "moving volume")
+        return fusion.show_fusion(self.scene, fixed, moving)
+
+    def end_fusion(self) -> None:
+        """Give the volumes and the views their own look again."""
+        fusion.end_fusion(self.scene)

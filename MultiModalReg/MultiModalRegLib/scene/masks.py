@@ -1,0 +1,145 @@
+"""Segments, label maps and ROI boxes as masks."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
+import slicer
+from vtkmodules.vtkCommonCore import vtkStringArray
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
+
+from ..compute.progress import Progress
+from ..errors import InputError
+from ..geometry.matrices import affine
+from ..geometry.volume import Volume
+from .mappings import Mapping, array_of, between
+from .nodes import Node, Scene, checked_node, quoted
+from .volumes import PlacedVolume, placed, volume_of
+
+MASK_CLASSES = ("vtkMRMLSegmentationNode", "vtkMRMLScalarVolumeNode", "vtkMRMLMarkupsROINode")
+_LABELMAP = "Binary labelmap"
+_BOX_CELLS = 64
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A region of a segmentation, label map or ROI node. A bare node stands for ``Mask(node)``."""
+
+    node: Node
+    segment: str | None = None
+    """A segment's name or ID. None takes all segments."""
+    _: KW_ONLY
+    exclude: bool = False
+    """Use everything but the region."""
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A mask out of the scene, where it is displayed. Any thread may use it."""
+
+    inside: PlacedVolume
+    exclude: bool
+
+    def moved(self, mapping: Mapping) -> "Region":
+        """The region with ``mapping`` in place of its own way to the world."""
+        return replace(self, inside=replace(self.inside, to_world=mapping))
+
+    @property
+    def centre(self) -> list[float]:
+        """The middle of its bounds in the world."""
+        return self.inside.to_world([self.inside.volume.centre_ras])[0].tolist()
+
+    def mask_for(self, volume: Volume, device: str, report: Progress) -> Volume:
+        """The engine's mask for a volume in world coordinates."""
+        if self.inside.to_world.linear and not self.exclude:
+            return self.inside.displayed()
+        inside = self.inside.resampled(volume, self.inside.to_world.inverse(), device, report)
+        if not inside.array.any():
+            raise InputError(f"The region {self.inside.name} lies outside its volume. Does it belong to the other one?")
+        return Volume(inside.array != self.exclude, volume.ijk_to_ras)
+
+
+def checked_mask(scene: Scene, mask: Mask | Node, what: str) -> Mask:
+    mask = mask if isinstance(mask, Mask) else Mask(mask)
+    checked_node(scene, mask.node, what, MASK_CLASSES, "a segmentation, label map or ROI")
+    if mask.node.IsA("vtkMRMLSegmentationNode"):
+        _segment_ids(mask, what)
+    elif mask.segment is not None:
+        raise InputError(f"The {what} {quoted(mask.node)} is no segmentation, so it has no segment {mask.segment!r}.")
+    return mask
+
+
+def frame_of(mask: Mask) -> Node:
+    """The transform node that the region's coordinates are under. Slicer gives a box's in the world."""
+    return None if mask.node.IsA("vtkMRMLMarkupsROINode") else mask.node.GetParentTransformNode()
+
+
+def region_of(mask: Mask, what: str) -> Region:
+    node, exclude = mask.node, mask.exclude
+    if node.IsA("vtkMRMLMarkupsROINode"):
+        inside, exclude = _box(node), exclude != bool(node.GetInsideOut())
+    elif node.IsA("vtkMRMLSegmentationNode"):
+        inside = _segments(node, _segment_ids(mask, what))
+    else:
+        labels = placed(node, None, what).volume
+        inside = _trimmed(np.abs(labels.array) > 0, labels.ijk_to_ras)
+    if inside is None:
+        raise InputError(f"The {what} {quoted(node)} is empty. Draw the region, or leave the mask out.")
+    return Region(PlacedVolume(inside, between(frame_of(mask), None), quoted(node), labels=True), exclude)
+
+
+def _segment_ids(mask: Mask, what: str) -> list[str]:
+    segmentation = mask.node.GetSegmentation()
+    names = {key: segmentation.GetSegment(key).GetName() for key in segmentation.GetSegmentIDs()}
+    if not names:
+        raise InputError(f"The {what} {quoted(mask.node)} has no segments.")
+    if mask.segment is None:
+        return list(names)
+    found = [mask.segment] if mask.segment in names else [key for key in names if names[key] == mask.segment]
+    if len(found) != 1:
+        raise InputError(
+            f"The {what} {quoted(mask.node)} has {len(found) or 'no'} segments called {mask.segment!r}. "
+            f"Choose one of {', '.join(f'{name} (ID {key})' for key, name in names.items())}."
+        )
+    return found
+
+
+def _box(node: Node) -> Volume | None:
+    size = np.array(node.GetSize())
+    if size.min() <= 0:
+        return None
+    cell = size / _BOX_CELLS
+    cells_to_box = affine(np.diag(cell), (cell - size) / 2)
+    return Volume(np.ones((_BOX_CELLS,) * 3, bool), array_of(node.GetObjectToWorldMatrix()) @ cells_to_box)
+
+
+def _segments(node: Node, ids: list[str]) -> Volume | None:
+    # A scratch copy, so that converting surfaces or contours does not change the user's node.
+    scratch = slicer.vtkMRMLSegmentationNode()
+    segmentation, source = scratch.GetSegmentation(), node.GetSegmentation()
+    if source.ContainsRepresentation(_LABELMAP):
+        scratch = node
+    else:
+        segmentation.DeepCopy(source)
+        if not segmentation.CreateRepresentation(_LABELMAP):
+            raise InputError(
+                f"Slicer cannot convert {quoted(node)} to a binary label map. Convert it in Segmentations."
+            )
+    merged = slicer.vtkOrientedImageData()
+    wanted = vtkStringArray()
+    for key in ids:
+        wanted.InsertNextValue(key)
+    scratch.GenerateMergedLabelmapForAllSegments(merged, source.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS, None, wanted)
+    if merged.IsEmpty():
+        return None
+    matrix = vtkMatrix4x4()
+    merged.GetImageToWorldMatrix(matrix)
+    labels = volume_of(merged, array_of(matrix))
+    return _trimmed(labels.array != 0, labels.ijk_to_ras)
+
+
+def _trimmed(inside: np.ndarray, ijk_to_ras: np.ndarray) -> Volume | None:
+    spans = [np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    if not spans[0].size:
+        return None
+    cut = np.ascontiguousarray(inside[tuple(slice(span[0], span[-1] + 1) for span in spans)])
+    return Volume(cut, ijk_to_ras @ affine(shift=[span[0] for span in spans[::-1]]))

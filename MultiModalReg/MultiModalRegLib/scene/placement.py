@@ -1,0 +1,200 @@
+"""Putting volumes under a result's transform node, and back.
+
+A result maps the fixed volume's own coordinates to the moving volume's, and stands beside the fixed volume, under the
+same parent. So no transform of the user's is ever changed, even one that both volumes share. Where that parent is
+non-linear the result starts from the world instead, which spares every later use a numerical inverse.
+
+All that is remembered lies in node references, which Slicer keeps true when it saves, loads and merges scenes.
+"""
+
+from collections.abc import Iterable
+
+from ..errors import InputError
+from .mappings import Mapping, between
+from .nodes import (
+    Node,
+    Scene,
+    add_node,
+    ancestors,
+    checked_node,
+    id_of,
+    in_scene,
+    name_of,
+    nodes_of,
+    quoted,
+    references,
+    set_parent,
+    set_references,
+)
+
+FIXED = "MultiModalReg.Fixed"
+MOVING = "MultiModalReg.Moving"
+FOLLOWERS = "MultiModalReg.Followers"
+BEFORE = "MultiModalReg.Before"
+"""On a result or link: the parent that its children had."""
+_PUT_BACK = "MultiModalReg.PutBack"
+_LINKED = "MultiModalReg.Linked"
+"""On a link, which is a transform that holds one node in place under a new parent: that node."""
+
+FOLLOWER_CLASSES = ("vtkMRMLVolumeNode", "vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode", "vtkMRMLModelNode")
+
+
+def checked_result(scene: Scene, node: Node) -> Node:
+    """A result's transform node, given itself or the moving volume that it holds."""
+    checked_node(scene, node, "result", ["vtkMRMLTransformNode", "vtkMRMLVolumeNode"], "a transform or volume")
+    result = applied_result(node) if node.IsA("vtkMRMLVolumeNode") else node
+    if result is None:
+        raise InputError(f"No registration result is applied to {quoted(node)}.")
+    if result.GetNodeReference(MOVING) is None:
+        raise InputError(f"{quoted(node)} is no registration result, or its moving volume has been deleted.")
+    return result
+
+
+def checked_followers(scene: Scene, nodes: Iterable[Node] | Node, fixed: Node, moving: Node) -> list[Node]:
+    listed = list(nodes) if isinstance(nodes, Iterable) and not isinstance(nodes, str) else [nodes]
+    for node in listed:
+        checked_node(scene, node, "follower", FOLLOWER_CLASSES, "a volume, segmentation, markups or model")
+        if node is fixed and fixed is not moving:
+            raise InputError(
+                f"The fixed volume {quoted(node)} cannot follow the moving one. Take it off the followers."
+            )
+    return [node for node in dict.fromkeys(listed) if node is not moving]
+
+
+def applied_result(moving: Node) -> Node:
+    parent = moving.GetParentTransformNode()
+    return parent if parent is not None and parent.GetNodeReference(MOVING) is moving else None
+
+
+def is_applied(result: Node) -> bool:
+    moving = result.GetNodeReference(MOVING)
+    return moving is not None and moving.GetParentTransformNode() is result
+
+
+def is_switchable(result: Node) -> bool:
+    """False once the user has taken the volume from under the result: it may be hardened, and would move twice."""
+    return is_applied(result) or result.GetNodeReference(_PUT_BACK) is not None
+
+
+def start_parent(moving: Node) -> Node:
+    """The parent that a volume had before any result was applied to it."""
+    result = applied_result(moving)
+    return moving.GetParentTransformNode() if result is None else result.GetNodeReference(BEFORE)
+
+
+def to_moving(node: Node, moving: Node) -> Mapping:
+    """From the own coordinates of something that belongs to the moving volume to those of that volume.
+
+    It has either gone along under one of the volume's results, or stayed where the volume started.
+    """
+    along = next((above for above in ancestors(node) if above.GetNodeReference(MOVING) is moving), None)
+    return between(node.GetParentTransformNode(), start_parent(moving) if along is None else along)
+
+
+def install(
+    scene: Scene, result: Node, name: str, parent: Node, fixed: Node, moving: Node, followers: list[Node]
+) -> None:
+    """Add a result's transform node to the scene, and apply it."""
+    add_node(scene, result, name)
+    set_parent(result, parent)
+    result.SetNodeReferenceID(FIXED, id_of(fixed))
+    result.SetNodeReferenceID(MOVING, moving.GetID())
+    set_references(result, FOLLOWERS, [node for node in followers if in_scene(scene, node)])
+    apply(result)
+
+
+def apply(result: Node) -> None:
+    """Display the moving volume and its followers aligned, in place of any earlier result."""
+    moving, fixed = result.GetNodeReference(MOVING), result.GetNodeReference(FIXED)
+    if not is_applied(result):
+        if (earlier := applied_result(moving)) is not None:
+            _put_back(earlier, fixed)
+        result.SetNodeReferenceID(BEFORE, id_of(moving.GetParentTransformNode()))
+        _move(moving, result, fixed)
+    for node in references(result, FOLLOWERS):
+        if result in ancestors(node):
+            continue
+        if node.GetParentTransformNode() is result.GetNodeReference(BEFORE):
+            _move(node, result, fixed)
+        else:
+            _move(node, _link(node, to_moving(node, moving), result), fixed)
+    result.SetNodeReferenceID(_PUT_BACK, None)
+
+
+def put_back(result: Node) -> None:
+    """Give the moving volume and its followers the parents that they had."""
+    if is_applied(result):
+        _put_back(result, result.GetNodeReference(FIXED))
+
+
+def _put_back(result: Node, still: Node) -> None:
+    moving, before = result.GetNodeReference(MOVING), result.GetNodeReference(BEFORE)
+    # A follower that the user has hardened or moved elsewhere is theirs again.
+    followers = [node for node in references(result, FOLLOWERS) if result in ancestors(node) and node is not still]
+    set_references(result, FOLLOWERS, followers)
+    for node in followers:
+        link = _link_of(node)
+        if node.GetParentTransformNode() is result:
+            _move(node, before, still)
+        elif link is not None and link.GetParentTransformNode() is result:
+            _move(node, link.GetNodeReference(BEFORE), still)
+            _remove_if_unused(link)
+    _move(moving, before, still)
+    result.SetNodeReferenceID(_PUT_BACK, moving.GetID())
+
+
+def _move(node: Node, parent: Node, still: Node) -> None:
+    """Give a node a new parent. What was registered to it comes along, unless that would move ``still``."""
+    stay = {*([] if still is None else ancestors(still)), *([] if parent is None else [parent, *ancestors(parent)])}
+    results = [
+        result
+        for result in nodes_of(node.GetScene(), "vtkMRMLTransformNode")
+        if result.GetNodeReference(FIXED) is not None and result not in stay
+    ]
+    handles = _handles(node, results)
+    for each in (node, *handles):
+        set_parent(each, parent)
+
+
+def _handles(fixed: Node, results: list[Node]) -> list[Node]:
+    """The transforms beside ``fixed`` that hold everything registered to it, directly or through other volumes."""
+    handles, beside = [], fixed.GetParentTransformNode()
+    own = [result for result in results if result.GetNodeReference(FIXED) is fixed]
+    others = [result for result in results if result not in own]
+    for result in own:
+        handle = _link_of(result) or result
+        if beside is not None and handle in (beside, *ancestors(beside)):
+            continue
+        if is_applied(result):
+            _handles(result.GetNodeReference(MOVING), others)
+            if handle.GetParentTransformNode() is not beside:
+                link = _link(handle, between(handle.GetParentTransformNode(), beside), beside)
+                set_parent(handle, link)
+                handle = link
+        if handle.GetParentTransformNode() is beside:
+            handles.append(handle)
+    return handles
+
+
+def _link(node: Node, to_parent: Mapping, parent: Node) -> Node:
+    link = add_node(node.GetScene(), to_parent.inverse().to_node(), f"{name_of(node)} link")
+    link.SetNodeReferenceID(_LINKED, node.GetID())
+    link.SetNodeReferenceID(BEFORE, id_of(node.GetParentTransformNode()))
+    set_parent(link, parent)
+    return link
+
+
+def _link_of(node: Node) -> Node:
+    """The topmost of the links that hold a node, if any does."""
+    parent = node.GetParentTransformNode()
+    if parent is None or parent.GetNodeReference(_LINKED) is not node:
+        return None
+    return _link_of(parent) or parent
+
+
+def _remove_if_unused(link: Node) -> None:
+    scene = link.GetScene()
+    if not any(node.GetParentTransformNode() is link for node in nodes_of(scene, "vtkMRMLTransformableNode")):
+        if (storage := link.GetStorageNode()) is not None:
+            scene.RemoveNode(storage)
+        scene.RemoveNode(link)

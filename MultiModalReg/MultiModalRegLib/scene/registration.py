@@ -1,0 +1,103 @@
+"""Registering one volume node to another."""
+
+from dataclasses import dataclass, field
+
+from ..compute.progress import CancelCallback, Progress, ProgressCallback
+from ..geometry.volume import Volume
+from ..registration.result import Result, Verdict
+from .fusion import copy_look
+from .inputs import Inputs, Request
+from .mappings import mapping_of
+from .nodes import Node, in_scene, name_of
+from .placement import apply, checked_result, install, is_applied, put_back
+from .records import Record
+from .volumes import add_volume, check_unchanged
+
+
+@dataclass(eq=False)
+class SceneRegistration:
+    """What ``SceneLogic.register`` returns."""
+
+    result: Result
+    """The engine's result. Its transform maps world points of the fixed volume to the moving volume at its start."""
+    transform_node: Node
+    """Joins the scene when the result is first applied."""
+    _job: "RegistrationJob" = field(repr=False)
+    resampled_node: Node = None
+
+    @property
+    def fixed_node(self) -> Node:
+        return self._job.request.fixed
+
+    @property
+    def moving_node(self) -> Node:
+        return self._job.request.moving
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.result.verdict
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return self.result.reasons
+
+    @property
+    def applied(self) -> bool:
+        return in_scene(self._job.request.scene, self.transform_node) and is_applied(self.transform_node)
+
+    def apply(self) -> None:
+        """Display the moving volume aligned, whatever the verdict."""
+        if self._job.installed:
+            apply(checked_result(self._job.request.scene, self.transform_node))
+        else:
+            self._job.install(self)
+
+    def put_back(self) -> None:
+        """Display the moving volume where it was before."""
+        if self.applied:
+            put_back(self.transform_node)
+
+
+class RegistrationJob:
+    """Make it and ``finish`` it on the main thread; ``run`` it on any. Nothing in the scene changes before the end."""
+
+    def __init__(self, request: Request, resample: bool = False) -> None:
+        self.request = request
+        self.installed = False
+        self._inputs = Inputs(request)
+        self._resample = resample
+        self._resampled: Volume | None = None
+
+    def run(self, progress: ProgressCallback | None = None, cancel: CancelCallback | None = None) -> Result:
+        inputs, report = self._inputs, Progress(progress, cancel)
+        share = 0.9 if self._resample else 1
+        result = inputs.register(inputs.moving, report.part(0, share))
+        if self._resample:
+            report(share, "Resampling")
+            own_to_own = inputs.fixed.to_world.then(mapping_of(result.transform), inputs.moving.to_world.inverse())
+            self._resampled = inputs.moving.resampled(inputs.fixed.volume, own_to_own, result.device, report)
+            report(1, "Done")
+        return result
+
+    def finish(self, result: Result) -> SceneRegistration:
+        """Apply the result, unless it has failed."""
+        node = self._inputs.from_parent(result.transform).to_node()
+        Record.of(result, self._inputs.moving_mask_centre).write(node)
+        registration = SceneRegistration(result, node, self)
+        if result.verdict != Verdict.FAILED:
+            registration.apply()
+        return registration
+
+    def install(self, registration: SceneRegistration) -> None:
+        inputs, scene, fixed, moving = self._inputs, self.request.scene, self.request.fixed, self.request.moving
+        check_unchanged(scene, fixed, inputs.fixed)
+        check_unchanged(scene, moving, inputs.moving)
+        name = f"{name_of(moving)} to {name_of(fixed)}"
+        install(scene, registration.transform_node, name, inputs.result_parent(), fixed, moving, self.request.followers)
+        self.installed = True
+        if self._resampled is not None:
+            registration.resampled_node = add_volume(
+                scene, self._resampled, f"{name} resampled", fixed.GetParentTransformNode(), inputs.moving.labels
+            )
+            copy_look(moving, registration.resampled_node)
+            self._resampled = None

@@ -1,0 +1,135 @@
+"""Volume nodes as the engine's volumes, and back."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import slicer
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkCommonMath import vtkMatrix4x4
+
+from ..compute.progress import Progress
+from ..errors import InputError
+from ..geometry.background import background_value, padding_value
+from ..geometry.matrices import affine
+from ..geometry.volume import Volume
+from .mappings import Mapping, array_of, between, vtk_matrix
+from .nodes import Node, Scene, add_node, checked_node, in_scene, quoted, set_parent
+from .warping import grid_around, image_of, warped_voxels
+
+_MODALITY = "DICOM.Modality"
+_PATIENT_ID = "DICOM.PatientID"
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedVolume:
+    """A node's own voxels, not copied, and where its parents put them. Any thread may use it."""
+
+    volume: Volume
+    to_world: Mapping
+    name: str
+    labels: bool = False
+
+    def displayed(self, check: Callable[[], None] = lambda: None) -> Volume:
+        """The volume in world coordinates. Only a non-linear parent makes it resample."""
+        if self.to_world.linear:
+            return replace(self.volume, ijk_to_ras=self.to_world.matrix @ self.volume.ijk_to_ras)
+        grid = grid_around(self.volume, self.to_world, self.name)
+        fill = 0 if self.labels else math.nan
+        voxels = warped_voxels(self.volume, self.to_world.inverse(), grid, fill, self.labels, check)
+        # Padding is recognised at the border of the array, where it lies no longer.
+        padding = None if self.labels else padding_value(self.volume)
+        return replace(self.volume, array=voxels, ijk_to_ras=grid.ijk_to_ras, padding=padding)
+
+    def resampled(self, grid: Volume, grid_to_own: Mapping, device: str, report: Progress) -> Volume:
+        """The voxels on another grid, interpolated once. ``grid_to_own`` maps that grid's RAS to the node's own."""
+        if grid_to_own.linear:
+            from ..transforms.resampling import resample
+
+            return resample(
+                self.volume,
+                grid_to_own.matrix,
+                grid,
+                interpolation="labels" if self.labels else "linear",
+                device=device,
+                cancel=report.cancel,
+            )
+        fill = 0 if self.labels else background_value(self.volume)
+        voxels = warped_voxels(self.volume, grid_to_own, grid, fill, self.labels, report.check)
+        return replace(self.volume, array=voxels, ijk_to_ras=grid.ijk_to_ras)
+
+
+def checked_volume_node(scene: Scene, node: Node, what: str) -> Node:
+    checked_node(scene, node, what, ["vtkMRMLScalarVolumeNode"], "a volume")
+    _check_voxels(node, what)
+    return node
+
+
+def placed(node: Node, parent: Node, what: str = "volume") -> PlacedVolume:
+    """A volume node as it would be displayed under ``parent``; usually that is its own parent."""
+    _check_voxels(node, what)
+    try:
+        volume = volume_of(node.GetImageData(), _ijk_to_ras(node))
+    except InputError as error:
+        raise InputError(f"The {what} {quoted(node)} cannot be used. {error}") from error
+    volume = replace(volume, modality=_dicom_value(node, _MODALITY), patient_id=_dicom_value(node, _PATIENT_ID))
+    return PlacedVolume(volume, between(parent, None), quoted(node), bool(node.IsA("vtkMRMLLabelMapVolumeNode")))
+
+
+def volume_of(image: Any, ijk_to_ras: np.ndarray) -> Volume:
+    """A view of a ``vtkImageData``. It keeps the voxels alive when their node is deleted."""
+    voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
+    return Volume(voxels, ijk_to_ras @ affine(shift=image.GetExtent()[::2]))
+
+
+def check_unchanged(scene: Scene, node: Node, was: PlacedVolume) -> None:
+    """Refuse a result whose volume has been deleted, replaced or hardened since its job was made."""
+    if not in_scene(scene, node):
+        raise InputError(f"{was.name} was deleted during the run, so the result was discarded.")
+    now = placed(node, None).volume
+    if not (np.may_share_memory(now.array, was.volume.array) and np.array_equal(now.ijk_to_ras, was.volume.ijk_to_ras)):
+        raise InputError(f"{was.name} has changed since the run began, so the result was discarded. Run it again.")
+
+
+def add_volume(scene: Scene, volume: Volume, name: str, parent: Node = None, labels: bool = False) -> Node:
+    """A new volume node. It gets a copy of the voxels, since VTK must own what it may keep."""
+    node = slicer.vtkMRMLLabelMapVolumeNode() if labels else slicer.vtkMRMLScalarVolumeNode()
+    node.SetIJKToRASMatrix(vtk_matrix(volume.ijk_to_ras))
+    node.SetAndObserveImageData(image_of(volume.array, copy=True))
+    if volume.modality:
+        node.SetAttribute(_MODALITY, volume.modality)
+    add_node(scene, node, name)
+    node.CreateDefaultDisplayNodes()
+    set_parent(node, parent)
+    return node
+
+
+def _check_voxels(node: Node, what: str) -> None:
+    image = node.GetImageData()
+    if image is None or image.GetNumberOfPoints() == 0 or image.GetPointData().GetScalars() is None:
+        raise InputError(f"The {what} {quoted(node)} is empty: it has no voxels.")
+    if (count := image.GetNumberOfScalarComponents()) != 1:
+        raise InputError(
+            f"The {what} {quoted(node)} has {count} values for each voxel. "
+            "Convert it with the module Vector to Scalar Volume."
+        )
+
+
+def _ijk_to_ras(node: Node) -> np.ndarray:
+    matrix = vtkMatrix4x4()
+    node.GetIJKToRASMatrix(matrix)
+    return array_of(matrix)
+
+
+def _dicom_value(node: Node, attribute: str) -> str:
+    """What Slicer's DICOM module noted for a volume's series, study or patient."""
+    if value := node.GetAttribute(attribute):
+        return value
+    # Asking the scene for its subject hierarchy would add one where there is none.
+    hierarchy = node.GetScene() and node.GetScene().GetFirstNodeByClass("vtkMRMLSubjectHierarchyNode")
+    item = hierarchy.GetItemByDataNode(node) if hierarchy else 0
+    while item and not (value := hierarchy.GetItemAttribute(item, attribute)):
+        item = hierarchy.GetItemParent(item)
+    return value or ""

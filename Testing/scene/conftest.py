@@ -1,0 +1,1 @@
+from Testing.scene.fixtures import *  # noqa: F403

@@ -1,0 +1,46 @@
+import numpy as np
+from Testing.scene import mrml
+
+
+def test_aligned_twins_mix_to_grey(session, logic, twin, oracle):
+    fixed, moving = twin(), twin(1)
+    assert logic.show_fusion(fixed, moving) and not logic.show_fusion(fixed, moving)
+    session.application.FitSliceToBackground()
+
+    def tint():
+        picture = session.picture("Green").astype(int)
+        assert picture.max() > 200
+        return np.abs(picture[..., 0] - picture[..., 1]).mean()
+
+    assert tint() > 10
+    logic.register(fixed, moving)
+    assert tint() < 2
+
+
+def test_no_tint_around_a_moving_ct(session, logic, scene, twin):
+    ct = mrml.volume_node(scene, np.arange(-1000, 0, dtype=np.int16).reshape(10, 10, 10), np.eye(4))
+    ct.GetDisplayNode().AutoWindowLevelOff()
+    ct.GetDisplayNode().SetWindowLevel(400, 40)
+    logic.show_fusion(twin(), ct)
+    session.application.FitSliceToBackground()
+    assert (session.picture("Red")[..., 0] > 0).mean() < 0.02
+
+
+def test_own_look_comes_back_after_saving(session, logic, scene, twin, oracle, tmp_path):
+    fixed, moving = twin(), twin(1)
+    moving.GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLPETProceduralColorNodePET-Heat")
+    session.views["Red"].GetSliceCompositeNode().SetForegroundOpacity(0.3)
+    logic.show_fusion(fixed, moving)
+    logic.show_fusion(moving, fixed)
+    copy = logic.register(fixed, moving, resample=True).resampled_node
+    assert copy.GetDisplayNode().GetColorNodeID().endswith("Heat")
+    fixed.GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLColorTableNodeOcean")
+    before = mrml.state(scene)
+    session.save(tmp_path / "scene.mrb")
+    session.load(tmp_path / "scene.mrb")
+    logic.end_fusion()
+    assert before.keys() <= mrml.state(scene).keys()
+    colours = [scene.GetFirstNodeByName(name).GetDisplayNode().GetColorNodeID() for name in ("Twin None", "Twin 1")]
+    assert colours == ["vtkMRMLColorTableNodeOcean", "vtkMRMLPETProceduralColorNodePET-Heat"]
+    view = session.views["Red"].GetSliceCompositeNode()
+    assert (view.GetCompositing(), view.GetForegroundOpacity()) == (view.Alpha, 0.3)
