@@ -1,0 +1,1 @@
+from Testing.panel.conftest import *  # noqa: F403
