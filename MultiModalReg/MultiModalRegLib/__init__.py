@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from .registration.result import Verdict as Verdict
     from .report.registration import write_report as write_report
     from .transforms.base import Transform as Transform
+    from .transforms.deformable import DeformableTransform as DeformableTransform
+    from .transforms.deformable import jacobian as jacobian
     from .transforms.dicom_files import write_dicom_registration as write_dicom_registration
     from .transforms.files import read_transform as read_transform
     from .transforms.linear import LinearTransform as LinearTransform
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that Slicer's start-up and ``--help`` do not pay for the engine.
 _HOMES = {
     "Cancelled": "errors",
+    "DeformableTransform": "transforms.deformable",
     "DeviceError": "errors",
     "InputError": "errors",
     "LinearTransform": "transforms.linear",
@@ -43,6 +46,7 @@ _HOMES = {
     "Volume": "geometry.volume",
     "configure": "compute",
     "list_series": "io",
+    "jacobian": "transforms.deformable",
     "read_transform": "transforms.files",
     "read_volume": "io",
     "register": "registration.pipeline",

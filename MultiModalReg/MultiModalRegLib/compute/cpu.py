@@ -58,6 +58,9 @@ class CpuWorkspace(Workspace):
             raise OutOfMemory("The volumes do not fit in memory. Crop or downsample them.") from None
         return -(-self._arrays[-1].ctypes.data // _ALIGNMENT) * _ALIGNMENT
 
+    def _clear(self, address: int, size: int) -> None:
+        ctypes.memset(address, 0, size)
+
     def borrow(self, array: np.ndarray) -> Buffer:
         self._arrays.append(np.require(array, requirements=["C", "A"]))
         return Buffer(self._arrays[-1].ctypes.data, array.shape, array.dtype)

@@ -90,6 +90,9 @@ class CudaWorkspace(Workspace):
         self._used.append(size)
         return int(self._blocks[-1][0])
 
+    def _clear(self, address: int, size: int) -> None:
+        self._gpu.driver.memset_d8(address, 0, size)
+
     def write(self, buffer: Buffer, array: np.ndarray) -> None:
         self._gpu.driver.memcpy_htod(buffer.address, array.reshape(-1).view(np.uint8))
 

@@ -41,6 +41,9 @@ class Workspace(ABC):
     def _allocate(self, size: int) -> int: ...
 
     @abstractmethod
+    def _clear(self, address: int, size: int) -> None: ...
+
+    @abstractmethod
     def _launch(self, kernel: str, arguments: np.ndarray, teams: int, rounds: int) -> None: ...
 
     @abstractmethod
@@ -59,6 +62,11 @@ class Workspace(ABC):
         shape = tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),)
         dtype = np.dtype(dtype)
         return Buffer(self._allocate(math.prod(shape) * dtype.itemsize + OVERREAD_BYTES), shape, dtype)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Buffer:
+        buffer = self.empty(shape, dtype)
+        self._clear(buffer.address, math.prod(buffer.shape) * buffer.dtype.itemsize)
+        return buffer
 
     def upload(self, array: np.ndarray) -> Buffer:
         buffer = self.empty(array.shape, array.dtype)

@@ -14,11 +14,14 @@ _FILES = (
     "voxels.cuh",
     "pyramid.cu",
     "samples.cu",
-    "resample.cu",
     "parzen.cuh",
     "patches.cuh",
     "ascent.cuh",
     "climb.cu",
+    "field.cu",
+    "resample.cu",
+    "nodes.cuh",
+    "deform.cu",
 )
 _SCALARS = {"int": np.int32, "float": np.float32, "double": np.float64, "short": np.int16, "int64": np.int64}
 
@@ -46,7 +49,7 @@ def constant(name: str) -> int:
 @cache
 def struct(name: str) -> np.dtype:
     """The layout of a struct that declares one field on each line. Pointers are addresses."""
-    (body,) = re.findall(rf"^struct {name} {{(.*?)^}};", kernel_source(), re.MULTILINE | re.DOTALL)
+    (body,) = re.findall(rf"^struct (?:alignas\(16\) )?{name} {{(.*?)^}};", kernel_source(), re.MULTILINE | re.DOTALL)
     fields = []
     for kind, pointer, field, extents in re.findall(
         r"^ +(?:const )?(\w+)(\*?) (\w+)((?:\[\w+\])*);", body, re.MULTILINE

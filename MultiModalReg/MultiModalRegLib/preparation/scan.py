@@ -1,6 +1,7 @@
 """A volume as a registration sees it: which voxels count, and their range."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -37,6 +38,12 @@ class Scan:
         return np.linalg.inv(self.frame_to_ras) @ self.volume.ijk_to_ras
 
     @property
+    def corners_mm(self) -> np.ndarray:
+        """The corners of ``box`` in the scan's frame."""
+        ends = [(span.start - 0.5, span.stop - 0.5) for span in self.box[::-1]]
+        return map_points(self.ijk_to_frame, list(product(*ends)))
+
+    @property
     def spacing_mm(self) -> float:
         """The middle one of the three spacings, so that thick slices do not count."""
         return float(np.sort(self.volume.spacing_mm)[1])
@@ -53,7 +60,7 @@ def examine(volume: Volume, name: str, mask: Volume | None = None, padding: str 
         value = 0.0
     box = _whole(volume)
     if mask is not None:
-        mask = _trimmed_mask(checked_volume(mask, f"{name} mask"), name)
+        mask = trimmed_mask(mask, f"{name} mask")
         box = _box_around(mask, volume, name)
     ijk, values, share = _probe(volume, box, value, mask, every=False)
     if len(values) < _ENOUGH_PROBES or values.min() == values.max():
@@ -90,13 +97,14 @@ def _whole(volume: Volume) -> tuple[slice, slice, slice]:
     return k, j, i
 
 
-def _trimmed_mask(mask: Volume, name: str) -> Volume:
-    inside = mask.array != 0
+def trimmed_mask(mask: Volume, name: str) -> Volume:
+    """A mask as booleans, cut to its content."""
+    inside = checked_volume(mask, name).array != 0
     if mask.array.dtype.kind == "f":
         inside &= ~np.isnan(mask.array)
     slices = np.flatnonzero(inside.any(axis=(1, 2)))
     if not slices.size:
-        raise InputError(f"The {name} mask is empty. Mark the region to align with non-zero voxels, or leave it out.")
+        raise InputError(f"The {name} is empty. Mark its region with non-zero voxels, or leave it out.")
     plane = inside[slices[0] : slices[-1] + 1].any(axis=0)
     spans = [slices, np.flatnonzero(plane.any(axis=1)), np.flatnonzero(plane.any(axis=0))]
     cut = np.ascontiguousarray(inside[tuple(slice(span[0], span[-1] + 1) for span in spans)])

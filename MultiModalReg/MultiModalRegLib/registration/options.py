@@ -57,8 +57,8 @@ class Options:
     model: str = _option(
         "rigid",
         "Model",
-        "rigid turns and shifts; affine also scales and shears.",
-        choices=("rigid", "affine"),
+        "rigid turns and shifts; affine also scales and shears; deformable also bends.",
+        choices=("rigid", "affine", "deformable"),
     )
     metric: str = _option(
         "auto",
@@ -72,6 +72,25 @@ class Options:
         "Search",
         "global tries all poses; local only refines the start. auto is local with an initial transform, else global.",
         choices=("auto", "global", "local"),
+    )
+    node_spacing: str | float = _option(
+        "auto",
+        "Node spacing",
+        "For deformable: the distance between the finest grid's nodes, in mm. auto is about 1/22 of the smaller scan.",
+        choices=("auto",),
+        limits=(0.001, 10000),
+    )
+    stiffness: float = _option(
+        1.0,
+        "Stiffness",
+        "For deformable: how strongly bending is resisted. Higher is smoother.",
+        limits=(0.01, 100),
+    )
+    bone: str = _option(
+        "free",
+        "Bone",
+        "For deformable: rigid keeps the bone of a CT from bending.",
+        choices=("free", "rigid"),
     )
     fixed_padding: str | float = _padding("fixed")
     moving_padding: str | float = _padding("moving")

@@ -14,12 +14,14 @@ from ..preparation.scan import examine
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform, as_linear
 from .contest import contest
+from .deformation import check_node_spacing, deform
 from .metric_choice import automatic_metric, judging_measure, refining_measure, searching_measure
 from .options import SETTINGS, Options
 from .pair import Pair
 from .prior import Prior
 from .refinement import refine
 from .result import Result
+from .rigidity import rigid_regions
 from .search import search
 from .verdict import fit_findings, header_findings, judge, scale_findings
 
@@ -33,6 +35,7 @@ def register(
     initial: Transform | np.ndarray | None = None,
     fixed_mask: Volume | None = None,
     moving_mask: Volume | None = None,
+    rigidity_mask: Volume | None = None,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     **settings: Any,
@@ -54,6 +57,10 @@ def register(
         examine(moving, "moving", moving_mask, options.moving_padding),
     )
     report = Progress(progress, cancel)
+    deformable = options.model == "deformable"
+    if deformable:
+        check_node_spacing(*scans, options)
+    rigid = rigid_regions(fixed, moving, rigidity_mask if deformable else None, deformable and options.bone == "rigid")
 
     def work(workspace: Workspace, device: DeviceChoice) -> Result:
         report(0, f"Preparing on {device.name}")
@@ -64,9 +71,19 @@ def register(
         outcome = contest(prior, found, judging_measure(pair), stay)
         metric = automatic_metric(pair, outcome) if options.metric == "auto" else options.metric
         measure = refining_measure(pair, metric, outcome.pose)
-        summit, stages = refine(pair, outcome.pose, measure, options.model != "rigid", report.part(0.7, 1))
+        summit, stages = refine(
+            pair,
+            outcome.pose,
+            measure,
+            options.model == "affine" or (deformable and 1 and not prior.doubt and not any(map(len, rigid))),
+            report.part(0.7, 1),
+        )
         pose = prior.restrained(summit.poses[0]) if outcome.held else summit.poses[0]
         matrix = pair.fixed_to_moving(pose)
+        transform, deformation = LinearTransform(matrix), None
+        if deformable:
+            transform, deformation, more = deform(pair, matrix, measure, options, rigid, report)
+            stages += more
         overlap = float(summit.overlaps[0])
         rival_mm = 0.0 if outcome.rival is None else float(pair.distances_mm(outcome.rival, pose))
         verdict, reasons = judge(
@@ -81,7 +98,8 @@ def register(
         motion_mm, motion_degrees = float(np.linalg.norm(map_points(motion, centre) - centre)), rotation_degrees(matrix)
         report(1, "Done")
         return Result(
-            transform=LinearTransform(matrix),
+            transform=transform,
+            deformation=deformation,
             verdict=verdict,
             reasons=(*reasons, f"The moving volume moved by {motion_mm:.1f} mm and {motion_degrees:.1f} degrees."),
             rival=LinearTransform(pair.fixed_to_moving(outcome.rival)) if outcome.rival is not None else None,

@@ -27,6 +27,19 @@ class Stage:
     values: tuple[float, ...]
 
 
+@dataclass(frozen=True)
+class Deformation:
+    """What the deformable stage added to the linear result, over the tissue."""
+
+    node_spacing_mm: float
+    mean_mm: float
+    largest_mm: float
+    least_jacobian: float
+    greatest_jacobian: float
+    kept_share: float
+    """Below 1 if the displacement had to be shrunk so as not to fold."""
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
     transform: Transform
@@ -50,3 +63,4 @@ class Result:
     seconds: float
     options: Options
     convergence: tuple[Stage, ...] = field(repr=False)
+    deformation: Deformation | None = None

@@ -13,6 +13,8 @@ from ..errors import InputError
 from ..geometry.background import background_value
 from ..geometry.volume import Volume, checked_volume
 from .base import Transform
+from .deformable import DeformableTransform
+from .fields import Field
 from .linear import as_linear
 
 _ORDERS = {"linear": 1, "cubic": 3, "labels": 0}
@@ -46,7 +48,8 @@ def resample(
         fill = 0 if interpolation == "labels" or dtype.kind == "b" else max(background_value(volume), lowest)
     elif dtype.kind != "f" and not lowest <= fill <= highest:
         raise InputError(f"The fill value {fill} does not fit the volume's pixel type, {dtype}.")
-    out_to_source = np.linalg.inv(volume.ijk_to_ras) @ as_linear(transform).matrix @ grid.ijk_to_ras
+    bent = transform if isinstance(transform, DeformableTransform) else None
+    to_source = np.linalg.inv(volume.ijk_to_ras) @ (bent or as_linear(transform)).matrix
     report = Progress(progress, cancel)
     voxels, labels = volume.array, None
     if interpolation == "labels" and dtype.kind in "iu" and dtype.itemsize == 8:
@@ -56,6 +59,7 @@ def resample(
 
     def work(workspace: Workspace, _: DeviceChoice) -> np.ndarray:
         source = workspace.stored(voxels)
+        field = bent.field(workspace) if bent else Field(None, np.eye(4))
         result = np.empty(grid.array.shape, stored_type(voxels.dtype))
         slices = max(1, _SLAB_VOXELS // result[0].size)
         for first in range(0, len(result), slices):
@@ -67,7 +71,10 @@ def resample(
                     teams_for_rows(len(slab) * slab.shape[1], slab.shape[2]),
                     source=source,
                     order=_ORDERS[interpolation],
-                    out_to_source=rows(_snapped(out_to_source)),
+                    out_to_source=rows(_snapped(to_source @ grid.ijk_to_ras)),
+                    field=field.record,
+                    out_to_lattice=rows(np.linalg.inv(field.lattice_to_mm) @ grid.ijk_to_ras),
+                    shift_to_source=rows(to_source),
                     padding=math.nan if volume.padding is None else volume.padding,
                     fill=fill if dtype.kind == "f" else round(fill),
                     lowest=lowest,

@@ -36,9 +36,9 @@ INLINE void random_triple(Int key, Real (&triple)[3]) {
 }
 
 // Matrices are the top three rows of a 4x4, row by row.
-INLINE void map_point(const float* matrix, const Real (&point)[3], Real (&mapped)[3]) {
+template <class T> INLINE void map_point(const T* matrix, const Real (&point)[3], Real (&mapped)[3]) {
     UNROLL for (int row = 0; row < 3; ++row) {
-        const float* m = matrix + 4 * row;
+        const T* m = matrix + 4 * row;
         mapped[row] = m[0] * point[0] + (m[1] * point[1] + (m[2] * point[2] + m[3]));
     }
 }

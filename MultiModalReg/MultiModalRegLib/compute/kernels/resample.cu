@@ -4,6 +4,9 @@ struct Resample {
     Stored source;
     int order;  // 0 nearest, 1 linear, 3 cubic
     float out_to_source[12];
+    Field field;
+    float out_to_lattice[12];
+    float shift_to_source[12];
     float padding;  // NaN for none
     double fill;
     float lowest;  // of the voxel type, as far as a float holds it
@@ -72,6 +75,14 @@ KERNEL(resample, Resample) {
         const float j = row % args.size[1], k = args.first_slice + row / args.size[1];
         Real ijk[3];
         map_point(args.out_to_source, {to_real(items(column)), splat(j), splat(k)}, ijk);
+        if (args.field.coefficients)
+            for (int lane = 0; lane < LANES; ++lane) {
+                const float point[3] = {(float)(column + lane), j, k};
+                float place[3], shift[3];
+                map_one(args.out_to_lattice, point, place);
+                displacement<false>(args.field, place, shift, nullptr);
+                UNROLL for (int axis = 0; axis < 3; ++axis) lane_of(ijk[axis], lane) += dot<3>(args.shift_to_source + 4 * axis, shift);
+            }
         with_type(args.source, [&](auto* voxels) {
             auto* out = same_type(voxels, args.out) + (int64)row * args.size[0] + column;
             resample_lanes(args, voxels, ijk, out, args.size[0] - column);

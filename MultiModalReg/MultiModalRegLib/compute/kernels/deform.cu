@@ -1,0 +1,327 @@
+// One grid of a deformation: placing its patches, moving its nodes, and composing it with the grids before it.
+// A patch moves with its centre. Positions are in lattice steps and displacements in millimetres of the source's frame.
+
+struct Lattice {
+    Grid grid;
+    float step;    // millimetres
+    Field before;  // what the earlier grids did, on their own lattice
+    float to_before[12];
+};
+
+struct Patches {
+    int count;          // a multiple of 8
+    const int* points;  // lattice points; negative for none
+    float widths[3];
+    int seed;
+    float* own;   // [PATCH][count] intensities
+    float* maps;  // [12][count] from millimetres around the centre to the target's voxels
+};
+
+struct Place {
+    Lattice lattice;
+    Patches patches;
+    Level source;
+    float to_source[12];         // from the lattice to voxels
+    float before_to_target[12];  // from the earlier lattice to voxels
+    float contrast;
+    bool* tissue;
+    Quad* base;
+};
+
+// Marks the lattice points whose patch would hold structure.
+KERNEL(screen, Place) {
+    const int* size = args.lattice.grid.lattice;
+    for_run(team, size[0], size[1] * size[2], [&](int row, int column) {
+        Real lowest = splat(1e9f), highest = splat(-1e9f);
+        for (int corner = 0; corner < 8; ++corner) {
+            Real point[3] = {to_real(items(column)), splat((float)(row % size[1])), splat((float)(row / size[1]))}, ijk[3];
+            UNROLL for (int a = 0; a < 3; ++a) point[a] += (corner >> a & 1 ? 0.3f : -0.3f) * args.patches.widths[a] / args.lattice.step;
+            map_point(args.to_source, point, ijk);
+            if (!any_lane(within(args.source, ijk))) continue;
+            const Reading reading = trilinear(args.source, ijk);
+            lowest = reading.valid ? lesser(lowest, reading.value) : lowest;
+            highest = reading.valid ? greater(highest, reading.value) : highest;
+        }
+        const Real range = highest - lowest;
+        FOR_LANES(lane) if (column + lane < size[0]) args.tissue[row * size[0] + column + lane] = lane_of(range, lane) > args.contrast;
+    });
+}
+
+INLINE void patch_jitter(const Patches& patches, int first, Real (&jitter)[3]) {
+    random_triple(load(patches.points + first) + patches.seed * (1 << 25), jitter);
+}
+
+// Reads each patch's intensities and finds where the earlier grids take it; and the same for each node in use.
+KERNEL(place, Place) {
+    const Lattice& lattice = args.lattice;
+    const Patches& patches = args.patches;
+    FOR_ITEMS(item, lesser(POINTS, patches.count - team * POINTS)) {
+        const int first = team * POINTS + item;
+        Real centre[3], jitter[3];
+        for (int lane = 0; lane < LANES; ++lane) {
+            int ijk[3];
+            unravel(greater(patches.points[first + lane], 0), lattice.grid.lattice, ijk);
+            const float point[3] = {(float)ijk[0], (float)ijk[1], (float)ijk[2]};
+            float earlier[3], matrix[12], map[12];
+            map_one(lattice.to_before, point, earlier);
+            tangent(lattice.before, earlier, matrix);
+            compose(args.before_to_target, matrix, map);
+            UNROLL for (int n = 0; n < 12; ++n)
+                patches.maps[(int64)n * patches.count + first + lane] = map[n] * (n % 4 < 3 ? lattice.before.per_mm[0] : 1);
+            UNROLL for (int a = 0; a < 3; ++a) lane_of(centre[a], lane) = point[a];
+        }
+        patch_jitter(patches, first, jitter);
+        for (int member = 0; member < PATCH; ++member) {
+            Real point[3], ijk[3];
+            patch_offset(member, jitter, point);
+            UNROLL for (int a = 0; a < 3; ++a) point[a] = centre[a] + point[a] * (patches.widths[a] / lattice.step);
+            map_point(args.to_source, point, ijk);
+            const Reading reading = trilinear(args.source, ijk);
+            const Mask valid = reading.valid & (load(patches.points + first) >= 0);
+            store(patches.own + (int64)member * patches.count + first, valid ? reading.value : splat(-1.f));
+        }
+    }
+    for_points(team, lattice.grid.size, [&](int index, const int* node) {
+        if (!args.base[index].v[3]) return;
+        const float point[3] = {2.f * node[0] - NODE_PAD, 2.f * node[1] - NODE_PAD, 2.f * node[2] - NODE_PAD};
+        float earlier[3];
+        map_one(lattice.to_before, point, earlier);
+        displacement<false>(lattice.before, earlier, args.base[index].v, nullptr);
+    });
+}
+
+constexpr int GROUP = 64;  // patches to a team, which are CHUNK samples
+constexpr int PHASES = 3;
+
+struct Bend {
+    Grid grid;
+    Patches patches;
+    const Level* targets;
+    Parzen parzen;
+    Local local;
+    float spacing;
+    float smoothness;
+    float damping;
+    float bound;  // on each node's displacement
+    float momentum;
+    int node_count;
+    const int* nodes;  // those in use: the free ones, then each rigid body's
+    int bodies;
+    const int* body_starts;  // [bodies + 1], into `nodes`
+    const Quad* base;
+    Quad* reached;
+    Quad* ahead[2];  // where momentum carries the nodes; the measure is taken there
+    Pull* pulls;     // for each lattice point
+    Pull* felt;      // for each node in use
+    int* tallies;    // [group][MAX_CELLS]
+    float* slopes;   // [MAX_CELLS], from the step before
+    float* history;  // [steps]
+};
+
+// The first phase: each patch's pull, and the group's part of the measure.
+template <int CHANNELS> OUTLINED void pull_patches(const Bend& args, int group, const Quad* nodes, int* counts) {
+    const Patches patches = args.patches;
+    Real totals[2] = {};
+    FOR_ITEMS(item, lesser(GROUP, patches.count - group * GROUP)) {
+        const int first = group * GROUP + item;
+        Real map[12], shift[3], jitter[3], sums[9] = {}, mean[3] = {};
+        for (int lane = 0; lane < LANES; ++lane) {
+            int point[3];
+            unravel(greater(patches.points[first + lane], 0), args.grid.lattice, point);
+            const Quad moved = blend(args.grid, nodes, point);
+            UNROLL for (int a = 0; a < 3; ++a) lane_of(shift[a], lane) = moved.v[a];
+        }
+        UNROLL for (int n = 0; n < 12; ++n) map[n] = load(patches.maps + (int64)n * patches.count + first);
+        patch_jitter(patches, first, jitter);
+        const auto place = [&](int member, Real(&ijk)[3]) {
+            Real point[3];
+            patch_offset(member, jitter, point);
+            UNROLL for (int a = 0; a < 3; ++a) point[a] = shift[a] + point[a] * patches.widths[a];
+            map_point(map, point, ijk);
+            return load(patches.own + (int64)member * patches.count + first);
+        };
+        const auto use = [&](int, Real pull, const Real(&slope)[3]) {
+            Real along[3];
+            UNROLL for (int a = 0; a < 3; ++a) along[a] = map[a] * slope[0] + map[4 + a] * slope[1] + map[8 + a] * slope[2];
+            UNROLL for (int a = 0; a < 3; ++a) {
+                sums[a] += pull * along[a];
+                sums[3 + a] += along[a] * along[a];
+                sums[6 + a] += along[(a + 1) % 3] * along[(a + 2) % 3];
+                mean[a] += along[a];
+            }
+        };
+        Real stiffness = splat(1.f / PATCH);
+        if constexpr (CHANNELS) {
+            const Fit fit = fit_patch<CHANNELS>(args.local, args.targets, place, use);
+            // A slope that the whole patch shares only changes its mean, which the fit ignores.
+            const Real per_pair = 1.f / greater(fit.pairs, splat(1.f));
+            UNROLL for (int a = 0; a < 3; ++a) {
+                sums[3 + a] -= mean[a] * mean[a] * per_pair;
+                sums[6 + a] -= mean[(a + 1) % 3] * mean[(a + 2) % 3] * per_pair;
+            }
+            stiffness = fit.stiffness;
+            totals[0] += fit.weight * fit.share, totals[1] += fit.weight;
+        } else {
+            const Level level = args.targets[0];
+            for (int member = 0; member < PATCH; ++member) {
+                Real ijk[3];
+                const Real own = place(member, ijk);
+                const Reading reading = trilinear(level, ijk);
+                const Int cell = count_pair(args.parzen, counts, own, reading.value, reading.valid & (own >= 0.f));
+                const Real gain = gather(args.slopes, cell);
+                use(member, stiffness, {gain * reading.slope[0], gain * reading.slope[1], gain * reading.slope[2]});
+            }
+        }
+        UNROLL for (int n = 3; n < 9; ++n) sums[n] *= stiffness;
+        for (int lane = 0; lane < LANES; ++lane)
+            if (const int point = patches.points[first + lane]; point >= 0)
+                UNROLL for (int n = 0; n < 9; ++n) args.pulls[point].parts[n / 3].v[n % 3] = lane_of(sums[n], lane);
+    }
+    if constexpr (CHANNELS) team_sums(totals, (float*)counts);
+}
+
+// The measure from all groups' tallies and, for MI, the next step's slopes as those of one sample's own term.
+INLINE void total_groups(const Bend& args, int groups, float& value) {
+    TEAM_LOCAL ParzenRoom room;
+    TEAM_LOCAL float pairs;
+    if (args.local.channels) {
+        Real totals[2] = {};
+        FOR_ITEMS(group, groups) UNROLL for (int n = 0; n < 2; ++n)
+            totals[n] += where(items(group) < groups, gather((const float*)args.tallies + n, lesser(items(group), splat(groups - 1)) * 2));
+        team_sums(totals, room.sums);
+        if (IS_LEADER) value = room.sums[0] / greater(room.sums[1], 1e-6f);
+        return;
+    }
+    parzen_slopes(args.parzen, args.tallies, groups, room, args.slopes, value, pairs);
+    FOR_ITEMS(c, args.parzen.bins * args.parzen.bins) store(args.slopes + c, load(args.slopes + c) * pairs);
+}
+
+INLINE void curvature_of(const Pull& pull, float* matrix) {
+    UNROLL for (int r = 0; r < 3; ++r) UNROLL for (int c = 0; c < 3; ++c)
+        matrix[3 * r + c] = r == c ? pull.parts[1].v[r] : pull.parts[2].v[3 - r - c];
+}
+
+INLINE void arrive(const Bend& args, int step, int index, const Quad goal, bool coast) {
+    Quad ahead = goal;
+    const float momentum = coast ? lesser(args.momentum, step / (step + 3.f)) : 0;
+    add_scaled(ahead, momentum, goal), add_scaled(ahead, -momentum, args.reached[index]);
+    args.reached[index] = goal, args.ahead[1 - step % 2][index] = ahead;
+}
+
+// The second phase: a step of Nesterov's method, scaled by each node's own curvature.
+INLINE void move_node(const Bend& args, int step, int number) {
+    const int index = args.nodes[number];
+    int node[3];
+    unravel(index, args.grid.size, node);
+    Quad goal = args.ahead[step % 2][index];
+    Pull pull = collect(args.grid, args.pulls, node);
+    add_scaled(pull.parts[0], -args.smoothness, bending(args.grid, args.base, args.ahead[step % 2], index));
+    add_scaled(pull.parts[0], -args.damping, goal);
+    UNROLL for (int a = 0; a < 3; ++a) pull.parts[1].v[a] += BENDING_CURVATURE * args.smoothness + args.damping;
+    args.felt[number] = pull;
+    if (number >= args.body_starts[0]) return;
+    float curvature[9], change[3], uphill = 0;
+    curvature_of(pull, curvature);
+    solve<3>(curvature, pull.parts[0].v, change);
+    UNROLL for (int a = 0; a < 3; ++a) goal.v[a] += change[a];
+    const float scale = args.bound / greater(square_root(dot<3>(goal.v, goal.v)), args.bound);
+    UNROLL for (int a = 0; a < 3; ++a) {
+        goal.v[a] *= scale;
+        uphill += pull.parts[0].v[a] * (goal.v[a] - args.reached[index].v[a]);
+    }
+    arrive(args, step, index, goal, uphill > 0);
+}
+
+// The third phase: the same step for the nodes of a rigid body, which share one motion.
+OUTLINED void move_body(const Bend& args, int step, int body) {
+    TEAM_LOCAL float sums[44];
+    const int first = args.body_starts[body], count = args.body_starts[body + 1] - first;
+    int origin[3];
+    unravel(args.nodes[first + count / 2], args.grid.size, origin);
+    const auto arm_of = [&](int number, float* arm) {
+        int node[3];
+        unravel(args.nodes[number], args.grid.size, node);
+        UNROLL for (int a = 0; a < 3; ++a) arm[a] = (node[a] - origin[a]) * args.spacing;
+    };
+    Real totals[42] = {};
+    FOR_EACH(n, count) {
+        float arm[3], curvature[9], basis[6][3] = {}, force[3];
+        arm_of(first + n, arm);
+        curvature_of(args.felt[first + n], curvature);
+        UNROLL for (int a = 0; a < 3; ++a) {
+            basis[a][a] = 1, basis[3 + a][(a + 1) % 3] = -arm[(a + 2) % 3], basis[3 + a][(a + 2) % 3] = arm[(a + 1) % 3];
+            force[a] = args.felt[first + n].parts[0].v[a] + dot<3>(curvature + 3 * a, args.ahead[step % 2][args.nodes[first + n]].v);
+        }
+        UNROLL for (int p = 0; p < 6; ++p) {
+            const float bent[3] = {dot<3>(curvature, basis[p]), dot<3>(curvature + 3, basis[p]), dot<3>(curvature + 6, basis[p])};
+            UNROLL for (int q = 0; q < 6; ++q) lane_of(totals[6 * p + q], 0) += dot<3>(bent, basis[q]);
+            lane_of(totals[36 + p], 0) += dot<3>(force, basis[p]);
+        }
+    }
+    team_sums(totals, sums);
+    float motion[6], matrix[12], reach = 0;
+    solve<6>(sums, sums + 36, motion);
+    for (int n = 0; n < count; n += greater(1, count / 256)) {
+        float arm[3];
+        arm_of(first + n, arm);
+        reach = greater(reach, square_root(dot<3>(arm, arm)) + args.spacing);
+    }
+    const float longest = square_root(dot<3>(motion, motion)) + reach * square_root(dot<3>(motion + 3, motion + 3));
+    UNROLL for (int p = 0; p < 6; ++p) motion[p] *= args.bound / greater(longest, args.bound);
+    const float identity[12] = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0};
+    take_step<6>(identity, motion, 1, matrix);
+    FOR_EACH(n, count) {
+        float arm[3];
+        Quad goal = {};
+        arm_of(first + n, arm);
+        map_one(matrix, arm, goal.v);
+        UNROLL for (int a = 0; a < 3; ++a) goal.v[a] -= arm[a];
+        arrive(args, step, args.nodes[first + n], goal, true);
+    }
+    team_sync();
+}
+
+KERNEL(bend, Bend) {
+    TEAM_LOCAL int counts[MAX_CELLS];
+    const int phases = args.bodies ? PHASES : PHASES - 1, step = round / phases;
+    const int groups = (args.patches.count + GROUP - 1) / GROUP;
+    if (round % phases == 0 && team < groups) {
+        const int cells = args.local.channels ? 2 : args.parzen.bins * args.parzen.bins;
+        FOR_EACH(c, cells) counts[c] = 0;
+        team_sync();
+        if (args.local.channels == 1) pull_patches<1>(args, team, args.ahead[step % 2], counts);
+        else if (args.local.channels == 2) pull_patches<2>(args, team, args.ahead[step % 2], counts);
+        else pull_patches<0>(args, team, args.ahead[step % 2], counts);
+        team_sync();
+        FOR_EACH(c, cells) args.tallies[(int64)team * (args.local.channels ? 2 : MAX_CELLS) + c] = counts[c];
+    } else if (round % phases == 1) {
+        if (team == 0) total_groups(args, groups, args.history[step]);
+        else FOR_EACH(n, lesser(GROUP, args.node_count - (team - 1) * GROUP)) move_node(args, step, (team - 1) * GROUP + n);
+    } else if (round % phases == 2 && team < args.bodies) {
+        move_body(args, step, team);
+    }
+}
+
+struct Compose {
+    Lattice lattice;
+    const Quad* nodes;
+    float fade;  // lattice steps over which the grid's displacement falls to zero at the rim
+    float* out;  // [k][j][i][3]
+};
+
+// The displacement of this grid followed by the earlier ones, at each lattice point.
+KERNEL(compose_grid, Compose) {
+    const Lattice& lattice = args.lattice;
+    for_points(team, lattice.grid.lattice, [&](int index, const int* ijk) {
+        float window = 1, point[3], earlier[3], total[3];
+        UNROLL for (int a = 0; a < 3; ++a) {
+            const float t = lesser(greater(lesser(ijk[a], lattice.grid.lattice[a] - 1 - ijk[a]) - RIM, 0) / args.fade, 1.f);
+            window *= t * t * (3 - 2 * t);
+        }
+        const Quad moved = window > 0 ? blend(lattice.grid, args.nodes, ijk) : Quad{};
+        UNROLL for (int a = 0; a < 3; ++a) point[a] = ijk[a] + window * moved.v[a] / lattice.step;
+        map_one(lattice.to_before, point, earlier);
+        displacement<false>(lattice.before, earlier, total, nullptr);
+        UNROLL for (int a = 0; a < 3; ++a) args.out[3 * (int64)index + a] = total[a] + window * moved.v[a];
+    });
+}

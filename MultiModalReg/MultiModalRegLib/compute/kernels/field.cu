@@ -1,0 +1,146 @@
+// A displacement field as a cubic B-spline on a lattice: its values, its Jacobian, its inverse and fitting one.
+
+struct Field {
+    const float* coefficients;  // [k][j][i][3], with three outer layers of zeros; null for no displacement
+    int size[3];
+    float per_mm[9];  // lattice steps for a displacement
+};
+
+// The displacement at a lattice position and, with SLOPES, its derivative [component][axis].
+template <bool SLOPES> OUTLINED void displacement(const Field& field, const float* ijk, float* value, float* slopes) {
+    float weights[3][4], rises[3][4], sums[SLOPES ? 3 : 1][12] = {};
+    bool inside = field.coefficients;
+    int index = 0;
+    UNROLL for (int axis = 2; axis >= 0; --axis) {
+        inside = inside && ijk[axis] >= 1 && ijk[axis] < field.size[axis] - 2;
+        const int cell = inside ? ijk[axis] : 1;
+        const float t = inside ? ijk[axis] - cell : 0, u = 1 - t;
+        float *w = weights[axis], *r = rises[axis];
+        w[0] = u * u * u / 6, w[1] = 2.f / 3 - t * t * (1 - t / 2), w[2] = 2.f / 3 - u * u * (1 - u / 2), w[3] = t * t * t / 6;
+        r[0] = -u * u / 2, r[1] = t * (1.5f * t - 2), r[2] = u * (2 - 1.5f * u), r[3] = t * t / 2;
+        index = index * field.size[axis] + cell - 1;
+    }
+    if (inside)
+        for (int line = 0; line < 16; ++line) {
+            const int j = line % 4, k = line / 4;
+            const float* row = field.coefficients + 3 * (int64)(index + (k * field.size[1] + j) * field.size[0]);
+            const float shares[3] = {weights[1][j] * weights[2][k], rises[1][j] * weights[2][k], weights[1][j] * rises[2][k]};
+            UNROLL for (int kind = 0; kind < (SLOPES ? 3 : 1); ++kind)
+                UNROLL for (int n = 0; n < 12; ++n) sums[kind][n] += shares[kind] * row[n];
+        }
+    const auto along = [&](const float* w, const float* at) { return w[0] * at[0] + w[1] * at[3] + w[2] * at[6] + w[3] * at[9]; };
+    UNROLL for (int c = 0; c < 3; ++c) {
+        value[c] = along(weights[0], sums[0] + c);
+        if constexpr (SLOPES) {
+            UNROLL for (int axis = 0; axis < 3; ++axis) slopes[3 * c + axis] = along(axis ? weights[0] : rises[0], sums[axis] + c);
+        }
+    }
+}
+
+INLINE void map_one(const float* matrix, const float* point, float* mapped) {
+    UNROLL for (int row = 0; row < 3; ++row) mapped[row] = dot<3>(matrix + 4 * row, point) + matrix[4 * row + 3];
+}
+
+// Where the field takes a lattice position, and the derivative of that, as one matrix in lattice steps.
+INLINE void tangent(const Field& field, const float* ijk, float* matrix) {
+    float value[3], slopes[9];
+    displacement<true>(field, ijk, value, slopes);
+    UNROLL for (int row = 0; row < 3; ++row) {
+        const float* m = field.per_mm + 3 * row;
+        UNROLL for (int c = 0; c < 3; ++c) matrix[4 * row + c] = (row == c) + m[0] * slopes[c] + m[1] * slopes[3 + c] + m[2] * slopes[6 + c];
+        matrix[4 * row + 3] = ijk[row] + dot<3>(m, value);
+    }
+}
+
+// The adjugate of a matrix's linear part; returns the determinant.
+INLINE float adjugate(const float* m, float* result) {
+    UNROLL for (int r = 0; r < 3; ++r) UNROLL for (int c = 0; c < 3; ++c) {
+        const int r1 = 4 * ((c + 1) % 3), r2 = 4 * ((c + 2) % 3), c1 = (r + 1) % 3, c2 = (r + 2) % 3;
+        result[3 * r + c] = m[r1 + c1] * m[r2 + c2] - m[r1 + c2] * m[r2 + c1];
+    }
+    return m[0] * result[0] + m[1] * result[3] + m[2] * result[6];
+}
+
+constexpr int POINTS = 256;
+
+// Calls `work(index, ijk)` for a team's share of a grid's points.
+template <class Work> INLINE void for_points(int team, const int* size, Work work) {
+    FOR_EACH(item, lesser((int64)POINTS, (int64)size[0] * size[1] * size[2] - (int64)team * POINTS)) {
+        const int index = team * POINTS + item, row = index / size[0];
+        const int ijk[3] = {index % size[0], row % size[1], row / size[1]};
+        work(index, ijk);
+    }
+}
+
+struct Survey {
+    Field field;
+    int size[3];
+    float grid_to_lattice[12];
+    float* out;  // one determinant or three components for each point of the grid
+};
+
+INLINE void surveyed_place(const Survey& survey, const int* ijk, float* place) {
+    const float point[3] = {(float)ijk[0], (float)ijk[1], (float)ijk[2]};
+    map_one(survey.grid_to_lattice, point, place);
+}
+
+KERNEL(jacobian, Survey) {
+    for_points(team, args.size, [&](int index, const int* ijk) {
+        float place[3], matrix[12], unused[9];
+        surveyed_place(args, ijk, place);
+        tangent(args.field, place, matrix);
+        args.out[index] = adjugate(matrix, unused);
+    });
+}
+
+// The inverse's displacement, in lattice steps, by Newton's method with steps halved until they gain.
+KERNEL(invert, Survey) {
+    for_points(team, args.size, [&](int index, const int* ijk) {
+        float goal[3], best[3], step[3] = {}, least = 1e30f;
+        surveyed_place(args, ijk, goal);
+        UNROLL for (int a = 0; a < 3; ++a) best[a] = goal[a];
+        for (int attempt = 0; attempt < 60 && least > 1e-8f; ++attempt) {
+            const float trial[3] = {best[0] + step[0], best[1] + step[1], best[2] + step[2]};
+            float matrix[12], inverse[9];
+            tangent(args.field, trial, matrix);
+            const float miss[3] = {goal[0] - matrix[3], goal[1] - matrix[7], goal[2] - matrix[11]};
+            const float determinant = greater(adjugate(matrix, inverse), 1e-3f), error = dot<3>(miss, miss);
+            UNROLL for (int a = 0; a < 3; ++a) {
+                if (error < least) best[a] = trial[a];
+                step[a] = error < least ? dot<3>(inverse + 3 * a, miss) / determinant : step[a] / 2;
+            }
+            least = lesser(least, error);
+        }
+        UNROLL for (int a = 0; a < 3; ++a) args.out[3 * (int64)index + a] = best[a] - goal[a];
+    });
+}
+
+constexpr int RIM = 3;
+constexpr int FIT_REACH = 7;
+
+struct Interpolate {
+    float* buffers[2];  // the values are in the first, and the coefficients end in the second
+    int size[3];
+};
+
+// The B-spline through values on its lattice. Each of three rounds undoes the spline's blur along one axis.
+KERNEL(interpolate, Interpolate) {
+    const float* from = args.buffers[round % 2];
+    const int stride = 3 * (round > 0 ? args.size[0] : 1) * (round > 1 ? args.size[1] : 1), length = args.size[round];
+    for_points(team, args.size, [&](int index, const int* ijk) {
+        const int at = round == 0 ? ijk[0] : round == 1 ? ijk[1] : ijk[2];
+        float sums[3] = {};
+        if (at >= RIM && at < length - RIM) {
+            const float* own = from + 3 * (int64)index;
+            float weight = 1.7320508f;
+            // Differences from the centre keep a constant exact, although the filter is cut short.
+            UNROLL for (int c = 0; c < 3; ++c) sums[c] = own[c];
+            UNROLL for (int reach = 1; reach <= FIT_REACH; ++reach) {
+                weight *= -0.26794919f;
+                const float *before = own - lesser(reach, at) * stride, *after = own + lesser(reach, length - 1 - at) * stride;
+                UNROLL for (int c = 0; c < 3; ++c) sums[c] += weight * (before[c] + after[c] - 2 * own[c]);
+            }
+        }
+        UNROLL for (int c = 0; c < 3; ++c) args.buffers[1 - round % 2][3 * (int64)index + c] = sums[c];
+    });
+}

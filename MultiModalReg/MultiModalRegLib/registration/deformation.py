@@ -1,0 +1,137 @@
+"""The deformable stage: grids of nodes from coarse to fine, composed into one B-spline."""
+
+import math
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from ..compute import Workspace
+from ..compute.progress import Progress
+from ..geometry.matrices import affine, map_points
+from ..metrics.measures import Measure
+from ..preparation.scan import Scan
+from ..transforms.deformable import DeformableTransform, InverseTransform
+from ..transforms.fields import Field, jacobians, turned
+from .bending import Bending, Penalty
+from .grids import Grid, check_spacing
+from .options import Options
+from .pair import Pair
+from .result import Deformation, Stage
+from .rigidity import bodies
+
+_NODES_ACROSS = 22
+_COARSEST_NODES_ACROSS = 3
+_LEAST_VOXELS_PER_NODE = 4
+_LEAST_JACOBIAN = 0.02
+
+
+def check_node_spacing(fixed: Scan, moving: Scan, options: Options) -> None:
+    """Refuse, before any work, a spacing that is too fine wherever the scans turn out to overlap."""
+    if not isinstance(options.node_spacing, str):
+        check_spacing(_bounds(min(fixed, moving, key=lambda scan: scan.size_mm).corners_mm), options.node_spacing)
+
+
+def deform(
+    pair: Pair,
+    fixed_to_moving: np.ndarray,
+    measure: Measure,
+    options: Options,
+    rigid: tuple[np.ndarray, np.ndarray],
+    report: Progress,
+) -> tuple[DeformableTransform, Deformation, list[Stage]]:
+    """Bend the linear result. ``rigid`` holds the points that must move rigidly, in fixed and in moving RAS."""
+    # The field belongs in the fixed frame, but LC2 must sample the ultrasound.
+    backward = pair.crosses_ultrasound and pair.swapped
+    source, target = (pair.moving, pair.fixed) if backward else (pair.fixed, pair.moving)
+    linear = np.linalg.inv(fixed_to_moving) if backward else fixed_to_moving
+    to_frame = np.linalg.inv(source.scan.frame_to_ras)
+    pose = np.linalg.inv(target.scan.frame_to_ras) @ linear @ source.scan.frame_to_ras
+    box_mm = _shared_box(source.scan, target.scan, pose)
+    workspace, field, stages = pair.workspace, Field(None, np.eye(4)), []
+
+    def exported(coefficients: np.ndarray) -> DeformableTransform:
+        to_ras = source.scan.frame_to_ras
+        return DeformableTransform(linear, turned(coefficients, to_ras), to_ras @ field.lattice_to_mm)
+
+    own_points, other_points = rigid[::-1] if backward else rigid
+    spacings = _spacings(pair, box_mm, options)
+    for number, spacing_mm in enumerate(spacings):
+        report(number / len(spacings), "Deforming")
+        grid = Grid(box_mm, spacing_mm)
+        level = int(np.abs(np.log(np.array(pair.resolutions_mm) * 6 / spacing_mm)).argmin())
+        tied = None
+        if len(own_points) or len(other_points):
+            back: Callable[[np.ndarray], np.ndarray] = lambda points: map_points(np.linalg.inv(linear), points)  # noqa: E731
+            if len(other_points) and field.coefficients is not None:
+                back = InverseTransform(exported(workspace.download(field.coefficients)), workspace).fitted
+            tied = bodies(grid, map_points(to_frame, np.concatenate([own_points, back(other_points)])))
+        coefficients = workspace.empty((*grid.lattice_size[::-1], 3), np.float32)
+        channels = target.channels(level, measure)
+        with workspace.scope():
+            patch_mm = 4 * pair.resolutions_mm[level]
+            bending = Bending(workspace, grid, field, source.levels[level], patch_mm, number)
+            penalty = _penalty(pair, spacing_mm, pair.resolutions_mm[level], options.stiffness)
+            steps = 24 if number == len(spacings) - 1 else 40
+            values = bending.fit(channels, pose, measure, penalty, steps, tied)
+            bending.compose(coefficients)
+        field = Field(coefficients, grid.lattice_to_frame)
+        stages.append(Stage(f"Deformable, nodes {spacing_mm:.3g} mm apart", tuple(values.tolist())))
+    unfolded, changes, share = without_folds(workspace, field)
+    shifts_mm = np.linalg.norm(unfolded[bending.tissue], axis=1) if bending.tissue.any() else np.zeros(1)
+    changes = changes[bending.tissue] if bending.tissue.any() else np.ones(1)
+    if backward:
+        changes = 1 / changes
+    summary = Deformation(
+        spacings[-1], float(shifts_mm.mean()), float(shifts_mm.max()), float(changes.min()), float(changes.max()), share
+    )
+    transform = exported(unfolded)
+    return InverseTransform(transform, workspace) if backward else transform, summary, stages
+
+
+def without_folds(workspace: Workspace, field: Field) -> tuple[np.ndarray, np.ndarray, float]:
+    """The field's coefficients, shrunk until nothing folds; its Jacobians on the lattice; and the share that is left."""
+    assert field.coefficients is not None
+    coefficients, share = workspace.download(field.coefficients), 1.0
+    shape = coefficients.shape[:3]
+
+    def at(offset: tuple[float, ...]) -> np.ndarray:
+        return jacobians(workspace, field, shape, field.lattice_to_mm @ affine(shift=offset))
+
+    while True:
+        changes = at((0, 0, 0))
+        # A spline cannot dip far between its lattice points, so only a low value there calls for a closer look.
+        between = product((0, 1 / 3, 2 / 3), repeat=3) if changes.min() < 0.3 else ()
+        if changes.min() > _LEAST_JACOBIAN and all(at(offset).min() > _LEAST_JACOBIAN for offset in between):
+            return coefficients, changes, share
+        coefficients *= 0.85
+        share *= 0.85
+        workspace.write(field.coefficients, coefficients)
+
+
+def _bounds(points: np.ndarray) -> np.ndarray:
+    return np.array([points.min(axis=0), points.max(axis=0)])
+
+
+def _shared_box(source: Scan, target: Scan, pose: np.ndarray) -> np.ndarray:
+    """The box of the source's frame in which both scans have voxels, or the source's if there is none."""
+    own, other = _bounds(source.corners_mm), _bounds(map_points(np.linalg.inv(pose), target.corners_mm))
+    shared = np.array([np.maximum(own[0], other[0]), np.minimum(own[1], other[1])])
+    return shared if (shared[1] > shared[0]).all() else own
+
+
+def _spacings(pair: Pair, box_mm: np.ndarray, options: Options) -> list[float]:
+    """The node spacing of each grid."""
+    size_mm = pair.smaller.scan.size_mm
+    finest = options.node_spacing
+    if isinstance(finest, str):
+        finest = max(size_mm / _NODES_ACROSS, _LEAST_VOXELS_PER_NODE * pair.resolutions_mm[0])
+    check_spacing(box_mm, finest)
+    halvings = max(0, round(math.log2(size_mm / _COARSEST_NODES_ACROSS / finest)))
+    return [finest * 2**count for count in range(halvings, 0, -1) for _ in range(2)] + [finest] * 1
+
+
+def _penalty(pair: Pair, spacing_mm: float, resolution_mm: float, stiffness: float) -> Penalty:
+    usual_mm = pair.smaller.scan.size_mm / _NODES_ACROSS
+    smoothness = stiffness * 2.0 * (usual_mm / spacing_mm) ** 1 / spacing_mm**2
+    return Penalty(smoothness, stiffness * 0.5 / spacing_mm**2)
