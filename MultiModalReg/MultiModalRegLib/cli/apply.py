@@ -5,6 +5,10 @@ INPUT lies in the moving scan's space and OUTPUT in the fixed scan's, as when Sl
 """
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..cohort.arguments import CHOICES
 from ..errors import InputError
@@ -12,7 +16,10 @@ from ..registration.options import SETTINGS
 from .flags import add_overwrite, add_settings, flag, given, path
 from .terminal import OK, progress_bar, say
 
-_FOR_VOLUMES = ("like", "interpolation", "fill", "series", "like_series")
+if TYPE_CHECKING:
+    from ..geometry.volume import Volume
+
+_FOR_VOLUMES = ("like", "interpolation", "fill", "series", "like_series", "dicom")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,6 +42,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     volumes.add_argument("--series", metavar="KEY", help="Which volume of a DICOM folder is INPUT.")
     volumes.add_argument("--like-series", metavar="KEY", help="Which volume of a DICOM folder is REFERENCE.")
+    text = "Write OUTPUT as a folder of DICOM slices. INPUT and REFERENCE must be DICOM."
+    volumes.add_argument("--dicom", action="store_const", const=True, help=text)
     metavar, text = CHOICES["coordinates"]
     parser.add_argument_group("points").add_argument("--coordinates", metavar=metavar, help=text)
     add_settings(parser, [SETTINGS["device"]])
@@ -44,7 +53,8 @@ def run(arguments: Namespace) -> int:
     from ..cohort.outputs import check_outputs
     from ..cohort.point_files import is_point_file
 
-    check_outputs([arguments.output], given(arguments, ["transform", "input", "like"]).values(), arguments.overwrite)
+    inputs = given(arguments, ["transform", "input", "like"]).values()
+    check_outputs([arguments.output], inputs, arguments.overwrite, [arguments.output] if arguments.dicom else [])
     carry = _carry_points if is_point_file(arguments.input) else _carry_volume
     what = carry(arguments)
     say(
@@ -68,21 +78,19 @@ def _carry_points(arguments: Namespace) -> str:
 
 def _carry_volume(arguments: Namespace) -> str:
     from ..cohort.labels import is_label_map
-    from ..io import read_volume, write_volume
-    from ..io.volumes import check_volume_name
+    from ..io import read_volume
     from ..transforms.files import read_transform
     from ..transforms.resampling import resample
 
     if arguments.like is None:
         usual = "moving" if arguments.inverse else "fixed"
         raise InputError(f"A volume needs a grid to be resampled on. Pass --like with the {usual} scan.")
-    check_volume_name(arguments.output)
     transform = read_transform(arguments.transform)
     with progress_bar() as show:
         show(0, "Reading")
         like = read_volume(arguments.like, arguments.like_series)
-        check_volume_name(arguments.output, like)
         volume = read_volume(arguments.input, arguments.series)
+        write = _writer(arguments, volume, like)
         interpolation = arguments.interpolation or "auto"
         if interpolation == "auto":
             interpolation = "labels" if is_label_map(volume) else "linear"
@@ -95,5 +103,20 @@ def _carry_volume(arguments: Namespace) -> str:
             **given(arguments, ["fill", "device"]),
         )
         show(1, "Writing")
-        write_volume(carried, arguments.output)
+        write(carried, arguments.output)
     return "a label map" if interpolation == "labels" else f"a volume by {interpolation} interpolation"
+
+
+def _writer(arguments: Namespace, volume: "Volume", like: "Volume") -> Callable[["Volume", Path], None]:
+    """What writes the output, once it is known that it can."""
+    from ..io import check_dicom_source, write_volume
+    from ..io.volumes import check_volume_name
+
+    if not arguments.dicom:
+        check_volume_name(arguments.output, like)
+        return write_volume
+    from ..io.dicom.derived import write_dicom_series
+
+    check_dicom_source(like, "reference")
+    check_dicom_source(volume, "input")
+    return partial(write_dicom_series, fixed=like, moving=volume)

@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--output", metavar="DIR", type=path, required=True, help="For a folder a row, and the summary."
     )
     parser.add_argument("--resample", choices=("nii.gz", "nii", "nrrd", "mha"), help="Also write the aligned volumes.")
+    parser.add_argument("--dicom", action="store_true", help="Also write a DICOM registration and resampled series.")
     parser.add_argument("--no-reports", action="store_true", help="Write no report for each row.")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="A Dask scheduler. Default: run on this machine.")
     parser.add_argument("--overwrite", action="store_true", help="Also replace files that this batch did not write.")
@@ -41,7 +42,7 @@ def run(arguments: Namespace) -> int:
     from ..compute.progress import Progress
 
     suffix = arguments.resample and f".{arguments.resample}"
-    defaults = Defaults(given(arguments, [*SETTINGS, "coordinates"]), suffix, not arguments.no_reports)
+    defaults = Defaults(given(arguments, [*SETTINGS, "coordinates"]), suffix, not arguments.no_reports, arguments.dicom)
     manifest = read_manifest(arguments.manifest, defaults)
     if manifest.ignored_columns:
         say(f"Columns that are not used: {', '.join(manifest.ignored_columns)}.")

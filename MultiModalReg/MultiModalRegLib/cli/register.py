@@ -12,6 +12,8 @@ _OUTPUTS = {
     "resampled": ("--output", "V.nii.gz", "MOVING resampled on the grid of FIXED: .nii.gz, .nii, .nrrd or .mha."),
     "report": ("--report", "R.html", "A report with pictures. R.json is written beside it."),
     "rival": ("--rival", "T.h5", "Another pose that fits about as well, if there is one. Try it with --initial."),
+    "dicom_registration": ("--dicom-registration", "R.dcm", "A DICOM Spatial Registration. Both inputs must be DICOM."),
+    "dicom_series": ("--dicom-series", "FOLDER", "The resampled MOVING as a DICOM series. Both inputs must be DICOM."),
 }
 
 

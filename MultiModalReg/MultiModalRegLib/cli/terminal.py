@@ -60,7 +60,7 @@ def run_job(job: "Job", overwrite: bool) -> "Outcome":
     from ..cohort.outputs import check_outputs
     from ..compute.progress import Progress
 
-    check_outputs(job.outputs.values(), job.inputs.values(), overwrite)
+    check_outputs(job.outputs.values(), job.inputs.values(), overwrite, job.output_folders)
     with progress_bar() as show:
         outcome = job.run(Progress(show))
     say_verdict(outcome.verdict, outcome.reasons)

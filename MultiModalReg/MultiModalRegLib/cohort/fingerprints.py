@@ -40,10 +40,12 @@ def input_fingerprint(path: Path, outputs: Path, known: Fingerprint | None = Non
 
 
 def output_fingerprint(path: Path, known: Fingerprint | None = None) -> Fingerprint:
-    """Of one file. It survives a move to another name."""
-    status = path.stat()
-    stamp = f"{status.st_size}-{status.st_mtime_ns}"
-    return known if known and known.stamp == stamp else Fingerprint(stamp, _digest(path))
+    """Of a file, or a folder of files. It survives a move to another name."""
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    stamp = _hash([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)])
+    if known and known.stamp == stamp:
+        return known
+    return Fingerprint(stamp, _hash([file.is_file() and _digest(file) for file in files]))
 
 
 def _files_behind(path: Path, outputs: Path) -> set[Path]:

@@ -30,6 +30,10 @@ class Job(ABC):
     outputs: Mapping[str, Path]
 
     @property
+    def output_folders(self) -> list[Path]:
+        return [path for role, path in self.outputs.items() if role == "dicom_series"]
+
+    @property
     def output_names(self) -> list[str]:
         return [path.name for path in self.outputs.values()]
 

@@ -9,27 +9,59 @@ from ..io.atomic import checked_target, replacing_all
 Writer = Callable[[Path], object]
 
 
-def check_outputs(outputs: Iterable[Path], inputs: Collection[Path], overwrite: bool) -> None:
-    """Refuse outputs that cannot be written, that would replace an input or each other, or that exist unasked."""
+def check_outputs(
+    outputs: Collection[Path], inputs: Collection[Path], overwrite: bool, folders: Collection[Path] = ()
+) -> None:
+    """Refuse outputs that cannot be written, that would replace an input or each other, or that exist unasked.
+
+    Those among ``folders`` are for a DICOM series.
+    """
     seen = set()
     for output in outputs:
-        if output.exists() and any(source.exists() and output.samefile(source) for source in inputs):
+        if output.exists() and any(_is_read_with(output, source) for source in inputs):
             raise input_error(output)
-        target = checked_target(output)
+        if output in folders:
+            check_series_output(output, outputs)
+        else:
+            checked_target(output)
         # Windows and macOS take names that differ in case for one.
-        if str(target).casefold() in seen:
+        name = str(output.resolve()).casefold()
+        if name in seen:
             raise InputError(f"{output} is named for two outputs. Give each its own name.")
-        seen.add(str(target).casefold())
-        if target.exists() and not overwrite:
+        seen.add(name)
+        if not overwrite and (any(output.iterdir()) if output.is_dir() else output.exists()):
             raise InputError(f"{output} exists. Pass --overwrite to replace it, or choose another name.")
+
+
+def check_series_output(folder: Path, outputs: Iterable[Path] = ()) -> None:
+    from ..io.dicom.derived import check_series_folder
+
+    check_series_folder(folder)
+    for other in outputs:
+        if folder.resolve() in other.resolve().parents:
+            raise InputError(f"{other} lies in {folder}, which is for the DICOM series alone. Put it elsewhere.")
+
+
+def _is_read_with(output: Path, source: Path) -> bool:
+    """Whether an existing output is the input under any name, holds it, or is a DICOM image that may belong to it."""
+    if not source.exists():
+        return False
+    output, source = output.resolve(), source.resolve()
+    if output.samefile(source) or output in source.parents:
+        return True
+    if not output.is_file() or (source if source.is_dir() else source.parent) not in output.parents:
+        return False
+    from ..io.dicom.image_file import ImageFile
+
+    return ImageFile.open(output) is not None
 
 
 def input_error(output: Path) -> InputError:
     return InputError(f"{output} is an input, and inputs are never overwritten. Choose another name for the output.")
 
 
-def write_together(writers: Mapping[Path, Writer]) -> None:
-    """Replace each path by what its writer makes: all of them, or none."""
+def write_together(writers: Mapping[Path, Writer], last: Callable[[], object] = lambda: None) -> None:
+    """Replace each path by what its writer makes: all of them, or none, as also when ``last`` fails."""
     with replacing_all(*writers) as drafts:
         for write, draft in zip(writers.values(), drafts, strict=True):
             try:
@@ -37,3 +69,4 @@ def write_together(writers: Mapping[Path, Writer]) -> None:
             except OSError as error:
                 error.filename = error.filename or str(draft)
                 raise
+        last()

@@ -10,7 +10,7 @@ from ..compute import select_device
 from ..compute.progress import Progress
 from ..errors import InputError
 from ..geometry.volume import Volume
-from ..io import read_volume, write_volume
+from ..io import check_dicom_source, read_volume, write_volume
 from ..io.files import existing, suffix_of
 from ..io.transform_files import check_transform_name
 from ..io.volumes import WRITABLE_SUFFIXES, check_volume_name
@@ -32,7 +32,8 @@ _VOLUME_OUTPUTS = ("resampled",)
 class PairJob(Job):
     """Inputs are ``fixed``, ``moving`` and any of ``OPTIONAL_FILES``.
 
-    Outputs are ``transform`` and any of ``rival``, ``resampled``, and ``report`` with ``report_data``.
+    Outputs are ``transform`` and any of ``rival``, ``resampled``, ``report`` with ``report_data``,
+    ``dicom_registration``, and the folder ``dicom_series``.
     """
 
     options: Options = field(default_factory=Options)
@@ -61,6 +62,9 @@ class PairJob(Job):
         volumes = self._volumes(progress.part(0, 0.2))
         for role in self.outputs.keys() & _VOLUME_OUTPUTS:
             check_volume_name(self.outputs[role], volumes["fixed"])
+        if self.outputs.keys() & {"dicom_registration", "dicom_series"}:
+            for role in ("fixed", "moving"):
+                check_dicom_source(volumes[role], role)
 
         arguments: dict[str, Any] = {**volumes, **asdict(self.options)}
         result = register(**arguments, initial=initial, progress=progress.part(0.2, 0.85), cancel=progress.cancel)
@@ -68,7 +72,9 @@ class PairJob(Job):
         progress(0.85, "Writing")
         writers = self._writers(result, volumes, landmarks)
         written = [role for role in self.outputs if role in writers]
-        write_together({self.outputs[role]: writers[role] for role in written})
+        # The series' folder replaces itself, so it goes last, when nothing else can fail.
+        series = partial(writers.pop("dicom_series", lambda _: None), self.outputs.get("dicom_series", Path()))
+        write_together({self.outputs[role]: writers[role] for role in written if role in writers}, series)
         return Outcome(str(result.verdict), result.reasons, _figures(result, landmarks), written)
 
     def _landmarks(self) -> Landmarks | None:
@@ -90,11 +96,20 @@ class PairJob(Job):
 
     def _writers(self, result: Result, volumes: Mapping[str, Volume], landmarks: Landmarks | None) -> dict[str, Writer]:
         writers: dict[str, Writer] = {"transform": result.transform.save}
+        pair: dict[str, Any] = {role: volumes[role] for role in ("fixed", "moving")}
         if result.rival is not None:
             writers["rival"] = result.rival.save
-        if "resampled" in self.outputs:
+        if "dicom_registration" in self.outputs:
+            from ..transforms.dicom_files import write_dicom_registration
+
+            writers["dicom_registration"] = partial(write_dicom_registration, result.transform, **pair)
+        if self.outputs.keys() & {"resampled", "dicom_series"}:
             aligned = resample(volumes["moving"], result.transform, volumes["fixed"], device=self.options.device)
             writers["resampled"] = partial(write_volume, aligned)
+        if "dicom_series" in self.outputs:
+            from ..io.dicom.derived import write_dicom_series
+
+            writers["dicom_series"] = partial(write_dicom_series, aligned, **pair)
         if "report" in self.outputs:
             names = {role: shown_name(self.inputs[role]) for role in volumes}
             report = registration_report(result, volumes, names, landmarks)

@@ -24,6 +24,7 @@ class Defaults:
     volume_suffix: str | None = None
     """The format of resampled volumes, if they are wanted."""
     reports: bool = True
+    dicom: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Cells:
 
     def choices(self, columns: Iterable[str]) -> dict[str, str]:
         merged = {**self.defaults.settings, **self.values}
-        return {column: str(merged[column]) for column in columns if column in merged}
+        # pandas writes whole numbers as 3.0 in a column that has empty cells.
+        return {column: re.sub(r"^(\d+)[.,]0+$", r"\1", str(merged[column])) for column in columns if column in merged}
 
     def settings(self, settings: Mapping[str, Setting]) -> dict[str, Any]:
         typed = {name: _setting(settings[name], text) for name, text in self.values.items() if name in settings}
@@ -75,13 +77,15 @@ def _pair_job(cells: Cells) -> Job:
     outputs = {"transform": Path("transform.h5"), "rival": Path("rival.h5"), **cells.report_outputs()}
     if cells.defaults.volume_suffix:
         outputs["resampled"] = Path("resampled" + cells.defaults.volume_suffix)
+    if cells.defaults.dicom:
+        outputs |= {"dicom_registration": Path("registration.dcm"), "dicom_series": Path("dicom")}
     inputs = cells.paths(["fixed", "moving", *OPTIONAL_FILES])
     return PairJob(inputs, outputs, Options(**cells.settings(SETTINGS)), cells.choices(CHOICES))
 
 
 def _setting(setting: Setting, text: str) -> str | float:
-    if text.lower() in setting.choices or not setting.limits:
-        return setting.checked(text.lower())
+    if not re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", plain_number(text)):
+        return setting.checked(text.lower() if text.lower() in setting.choices else text)
     if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", plain_number(text)):
         raise InputError(f"{setting.name} is {text}, where the mark may or may not separate thousands. Leave it out.")
     return setting.checked(plain_number(text))

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..errors import InputError
-from ..io.atomic import checked_target, replacing
+from ..io.atomic import DRAFT_PREFIX, checked_target, replacing
 from .fingerprints import Fingerprint, output_fingerprint
 from .job import Outcome
-from .outputs import input_error
+from .outputs import check_series_output, input_error
 
 FORMAT_VERSION = 1
 _STATE = ".multimodalreg"
@@ -88,9 +88,12 @@ class Store:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file, but the row's folder needs that name. Give the row another id.")
         for path in (folder / file for file in files if (folder / file).exists()):
-            if _identity(path) in self._inputs:
+            if self._is_input(path):
                 raise input_error(path)
-            checked_target(path)
+            if path.is_dir():
+                check_series_output(path)
+            else:
+                checked_target(path)
             if path.name not in own and not self._overwrite:
                 raise InputError(
                     f"{path} exists, and is not as this batch wrote it. Move it, or pass --overwrite to replace it."
@@ -104,17 +107,22 @@ class Store:
         with replacing(self._record_file(name)) as draft:
             draft.write_text(json.dumps({"version": FORMAT_VERSION, **asdict(replace(record, earlier=own))}), "utf-8")
         for file in own.keys() - record.outputs.keys():
-            if _identity(folder / file) not in self._inputs:
-                (folder / file).unlink()
+            if not self._is_input(folder / file):
+                (folder / file).replace(stage / f"old-{file}")
         for file in record.outputs:
+            if (stage / file).is_dir() and (folder / file).exists():
+                (folder / file).replace(stage / f"old-{file}")
             (stage / file).replace(folder / file)
-        stage.rmdir()
+        shutil.rmtree(stage, ignore_errors=True)
+
+    def _is_input(self, path: Path) -> bool:
+        return not self._inputs.isdisjoint(map(_identity, [path, *(path.iterdir() if path.is_dir() else ())]))
 
     def _own_files(self, name: str, record: Record) -> dict[str, Fingerprint]:
         own = {}
         for file, known in (*record.earlier.items(), *record.outputs.items()):
             path = self.folder / name / Path(file).name
-            if path.is_file() and output_fingerprint(path, known).digest == known.digest:
+            if path.exists() and output_fingerprint(path, known).digest == known.digest:
                 own[path.name] = known
         return own
 
@@ -124,7 +132,7 @@ class Store:
     def _sweep(self) -> None:
         for stage in self._state.glob("stage-*"):
             shutil.rmtree(stage, ignore_errors=True)
-        for draft in self._state.glob(".partial-*"):
+        for draft in self._state.glob(f"{DRAFT_PREFIX}*"):
             draft.unlink(missing_ok=True)
 
 
