@@ -81,6 +81,20 @@ def test_hardened_follower_is_not_moved_twice(logic, twin):
     assert twin.aligned(fixed, follower)
 
 
+def test_no_earlier_result_moves_a_hardened_volume(logic, twin):
+    fixed, moving = twin(), twin(1)
+    earlier = [logic.register(fixed, moving) for _ in range(2)]
+    moving.HardenTransform()
+    for _ in range(2):
+        for done in earlier:
+            with pytest.raises(mmr.InputError, match="was hardened"):
+                done.apply()
+        fresh = logic.register(fixed, moving)
+        fresh.put_back()
+        fresh.apply()
+        assert twin.aligned(fixed, moving)
+
+
 def test_fixed_volume_and_transforms_cannot_follow(logic, scene, twin):
     fixed, moving = twin(), twin(1)
     for follower, message in ((fixed, "cannot follow"), (mrml.linear_node(scene, np.eye(4)), "must be a volume")):

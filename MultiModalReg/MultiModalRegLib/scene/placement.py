@@ -33,6 +33,7 @@ FOLLOWERS = "MultiModalReg.Followers"
 BEFORE = "MultiModalReg.Before"
 """On a result or link: the parent that its children had."""
 _PUT_BACK = "MultiModalReg.PutBack"
+_OUTDATED = "MultiModalReg.Outdated"
 _LINKED = "MultiModalReg.Linked"
 """On a link, which is a transform that holds one node in place under a new parent: that node."""
 
@@ -72,8 +73,21 @@ def is_applied(result: Node) -> bool:
 
 
 def is_switchable(result: Node) -> bool:
-    """False once the user has taken the volume from under the result: it may be hardened, and would move twice."""
-    return is_applied(result) or result.GetNodeReference(_PUT_BACK) is not None
+    """False once the user has taken the volume from under any result: it may be hardened, and would move twice."""
+    current = _current_results(result.GetNodeReference(MOVING))
+    return is_applied(result) or (result in current and not any(map(_is_abandoned, current)))
+
+
+def _current_results(moving: Node) -> list[Node]:
+    return [
+        result
+        for result in ([] if moving is None else nodes_of(moving.GetScene(), "vtkMRMLTransformNode"))
+        if result.GetNodeReference(MOVING) is moving and result.GetNodeReference(_OUTDATED) is None
+    ]
+
+
+def _is_abandoned(result: Node) -> bool:
+    return not is_applied(result) and result.GetNodeReference(_PUT_BACK) is None
 
 
 def start_parent(moving: Node) -> Node:
@@ -95,16 +109,26 @@ def install(
     scene: Scene, result: Node, name: str, parent: Node, fixed: Node, moving: Node, followers: list[Node]
 ) -> None:
     """Add a result's transform node to the scene, and apply it."""
+    if any(map(_is_abandoned, earlier := _current_results(moving))):
+        for outdated in earlier:
+            outdated.SetNodeReferenceID(_OUTDATED, moving.GetID())
     add_node(scene, result, name)
     set_parent(result, parent)
     result.SetNodeReferenceID(FIXED, id_of(fixed))
     result.SetNodeReferenceID(MOVING, moving.GetID())
     set_references(result, FOLLOWERS, [node for node in followers if in_scene(scene, node)])
-    apply(result)
+    _apply(result)
 
 
 def apply(result: Node) -> None:
     """Display the moving volume and its followers aligned, in place of any earlier result."""
+    if not is_switchable(result):
+        moving = quoted(result.GetNodeReference(MOVING))
+        raise InputError(f"{moving} was hardened or given another parent after {quoted(result)}. Register it again.")
+    _apply(result)
+
+
+def _apply(result: Node) -> None:
     moving, fixed = result.GetNodeReference(MOVING), result.GetNodeReference(FIXED)
     if not is_applied(result):
         if (earlier := applied_result(moving)) is not None:
