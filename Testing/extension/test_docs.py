@@ -1,0 +1,46 @@
+"""The examples in docs/slicer.md, as they stand there."""
+
+import re
+import shlex
+
+import numpy as np
+import slicer
+from Testing.extension.update_lists import ROOT
+from Testing.scene import mrml
+
+import MultiModalRegLib as mmr
+from MultiModalRegLib.studies.phantoms import pet_ct_pair
+
+
+def examples(language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/slicer.md").read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_console_examples(session, scene, application, capsys):
+    pair = pet_ct_pair(size=(56, 42, 50))
+    implant = mrml.segmentation_node(session, np.ones((30, 30, 30)), np.eye(4))
+    implant.SetName("Segmentation")
+    implant.GetSegmentation().GetNthSegment(0).SetName("Implant")
+    mrml.point_list(scene, pair.points).SetName("CT points")
+    mrml.point_list(scene, pair.truth(pair.points)).SetName("PET points")
+    sequence, _, shown = mrml.sequence_of(scene, [(pair.moving.array, pair.moving.ijk_to_ras)] * 2)
+    sequence.SetName("Dynamic PET")
+    shown.SetName("Frame")
+    console = {"slicer": slicer}
+    for example in examples("python"):
+        exec(example, console)
+    assert "Sample PET to Sample CT True" in capsys.readouterr().out
+    assert console["errors"].before_mm.mean() > 50 and console["errors"].after_mm.mean() < 1.5
+    assert console["frames"].verdicts == ("good", "good")
+
+
+def test_batch_examples(batch):
+    pair = pet_ct_pair(size=(56, 42, 50))
+    mmr.write_volume(pair.fixed, "ct.nrrd")
+    mmr.write_volume(pair.moving, "pet.nrrd")
+    for line in "".join(examples("sh")).splitlines():
+        words = shlex.split(line)
+        script = words.index("--python-script") + 1
+        assert (ROOT / words[script]).is_file()
+        assert batch(*words[script + 1 :]) == 0
+    assert pair.error_mm(mmr.read_transform("pet_to_ct.h5")) < 3
