@@ -88,7 +88,10 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/preparation/scan.py
   MultiModalRegLib/preparation/ultrasound.py
   MultiModalRegLib/registration/__init__.py
+  MultiModalRegLib/registration/bending.py
   MultiModalRegLib/registration/contest.py
+  MultiModalRegLib/registration/deformation.py
+  MultiModalRegLib/registration/grids.py
   MultiModalRegLib/registration/metric_choice.py
   MultiModalRegLib/registration/options.py
   MultiModalRegLib/registration/pair.py
@@ -96,6 +99,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/registration/prior.py
   MultiModalRegLib/registration/refinement.py
   MultiModalRegLib/registration/result.py
+  MultiModalRegLib/registration/rigidity.py
   MultiModalRegLib/registration/search.py
   MultiModalRegLib/registration/starts.py
   MultiModalRegLib/registration/verdict.py
@@ -127,7 +131,9 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/studies/phantoms.py
   MultiModalRegLib/transforms/__init__.py
   MultiModalRegLib/transforms/base.py
+  MultiModalRegLib/transforms/deformable.py
   MultiModalRegLib/transforms/dicom_files.py
+  MultiModalRegLib/transforms/fields.py
   MultiModalRegLib/transforms/files.py
   MultiModalRegLib/transforms/linear.py
   MultiModalRegLib/transforms/resampling.py
@@ -136,8 +142,11 @@ set(MODULE_PYTHON_SCRIPTS
 set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/compute/kernels/ascent.cuh
   MultiModalRegLib/compute/kernels/climb.cu
+  MultiModalRegLib/compute/kernels/deform.cu
   MultiModalRegLib/compute/kernels/device.cuh
+  MultiModalRegLib/compute/kernels/field.cu
   MultiModalRegLib/compute/kernels/maths.cuh
+  MultiModalRegLib/compute/kernels/nodes.cuh
   MultiModalRegLib/compute/kernels/parzen.cuh
   MultiModalRegLib/compute/kernels/patches.cuh
   MultiModalRegLib/compute/kernels/pyramid.cu
