@@ -2,6 +2,7 @@
 
 import errno
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,15 @@ from ..errors import InputError
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume
 from .files import LPS_SIGNS, cause_of, reading, suffix_of
-from .voxels import check_length, check_shape
+from .notes import fields_in, note_for
+from .voxels import check_gzip_end, check_length, check_shape
 
 SUFFIXES = (".nrrd", ".mha")
 DETACHED_SUFFIXES = (".nhdr", ".mhd")
 
 # The names under which ITK carries DICOM tags into these files.
 _MODALITY, _PATIENT_ID = "0008|0060", "0010|0020"
-_PADDING = "MultiModalReg_padding"
+_NOTE = "MultiModalReg"
 _MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001, "nm": 1e-6}
 _ANATOMICAL_SPACE = re.compile(r"(left|right)-|(ras|las|lps)", re.IGNORECASE)
 
@@ -31,7 +33,7 @@ def read(path: Path) -> Volume:
         reader.SetFileName(_itk_name(path))
         fields, offset = _header(path)
         size = [int(count) for count in fields.get("sizes", fields.get("dimsize", "")).split()]
-        if not size:
+        if not size or not (_is_nrrd(path) or fields.get("elementdatafile")):
             raise InputError(f"The file is truncated or is not {'NRRD' if _is_nrrd(path) else 'MetaImage'}.")
         check_shape(size)
         reader.ReadImageInformation()
@@ -44,15 +46,15 @@ def read(path: Path) -> Volume:
         linear = (np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing())[:3, :3]
         to_ras_mm = np.diag(LPS_SIGNS) * _mm_per_unit(fields)
         notes = {key: image.GetMetaData(key).strip() for key in image.GetMetaDataKeys()}
-        return Volume(
+        volume = Volume(
             sitk.GetArrayFromImage(image).reshape(image.GetSize()[2::-1]),
             affine(to_ras_mm @ linear, to_ras_mm @ image.GetOrigin()[:3]),
-            padding=float(notes[_PADDING]) if _PADDING in notes else None,
             modality=notes.get(_MODALITY, ""),
             patient_id=notes.get(_PATIENT_ID, ""),
             oriented=bool(fields.keys() & {"transformmatrix", "orientation", "rotation"})
             or ("spacedirections" in fields and bool(_ANATOMICAL_SPACE.match(fields.get("space", "")))),
         )
+        return replace(volume, **fields_in(notes.get(_NOTE, "")))
 
 
 def write(volume: Volume, array: np.ndarray, path: Path) -> None:
@@ -63,11 +65,7 @@ def write(volume: Volume, array: np.ndarray, path: Path) -> None:
     image.SetSpacing(volume.spacing_mm.tolist())
     image.SetDirection((ijk_to_lps[:, :3] / volume.spacing_mm).ravel().tolist())
     image.SetOrigin(ijk_to_lps[:, 3].tolist())
-    # The patient's ID stays out: people share these files in the belief that they hold none.
-    if re.fullmatch(r"\w+", volume.modality, re.ASCII):
-        image.SetMetaData(_MODALITY, volume.modality)
-    if volume.padding is not None:
-        image.SetMetaData(_PADDING, repr(float(volume.padding)))
+    image.SetMetaData(_NOTE, note_for(volume))
     name = _itk_name(path)
     try:
         sitk.WriteImage(image, name)
@@ -116,6 +114,8 @@ def _check_complete(path: Path, fields: dict[str, str], offset: int, voxel_bytes
         check_length(data, offset, int(fields["compresseddatasize"]))
     if deflated or (encoding == "raw" and fields.get("binarydata", "").lower() != "false"):
         check_length(data, offset, voxel_bytes, deflated=deflated)
+    if encoding in ("gz", "gzip"):
+        check_gzip_end(data, voxel_bytes)
 
 
 def _mm_per_unit(fields: dict[str, str]) -> np.ndarray:

@@ -14,7 +14,8 @@ from ..errors import InputError
 from ..geometry.matrices import affine, nearest_orthogonal
 from ..geometry.volume import Volume
 from .files import LPS_SIGNS, reading, suffix_of
-from .voxels import check_length, check_shape, rescaled
+from .notes import fields_in, note_for
+from .voxels import check_gzip_end, check_length, check_shape, rescaled
 
 SUFFIXES = (".nii", ".nii.gz")
 
@@ -41,7 +42,10 @@ def read(path: Path) -> Volume:
         size, dtype = header.get_data_shape(), header.get_data_dtype()
         check_shape(size, len(dtype.names or "1"))
         offset = max(header.get_data_offset(), header.single_vox_offset)
-        check_length(path, offset, int(np.prod(size)) * dtype.itemsize, deflated=deflated)
+        voxel_bytes = int(np.prod(size)) * dtype.itemsize
+        check_length(path, offset, voxel_bytes, deflated=deflated)
+        if deflated:
+            check_gzip_end(path, offset + voxel_bytes)
 
         stored = np.empty(size[2::-1], dtype.newbyteorder("="))
         file.seek(offset)
@@ -54,7 +58,8 @@ def read(path: Path) -> Volume:
         slope, intercept = header.get_slope_inter()
         matrix, oriented = _placement(header)
         matrix[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
-        return Volume(rescaled(stored, slope or 1, intercept or 0), matrix, oriented=oriented)
+        fields: dict[str, Any] = {"oriented": oriented, **fields_in(header["descrip"].item().decode("latin-1"))}
+        return Volume(rescaled(stored, slope or 1, intercept or 0), matrix, **fields)
 
 
 def _placement(header: Any) -> tuple[np.ndarray, bool]:
@@ -96,4 +101,5 @@ def write(volume: Volume, array: np.ndarray, path: Path) -> None:
     image.set_qform(volume.ijk_to_ras, _SCANNER)
     image.set_sform(volume.ijk_to_ras, _SCANNER)
     image.header.set_xyzt_units("mm")
+    image.header["descrip"] = note_for(volume)
     image.to_filename(path)

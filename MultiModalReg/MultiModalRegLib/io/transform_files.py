@@ -79,7 +79,7 @@ def read_itk_transform(path: FilePath) -> Any:
     with reading(source, ValueError), tempfile.TemporaryDirectory() as folder:
         content = source.read_bytes()
         if suffix in (".tfm", ".txt"):
-            content = _checked_text(content.decode("utf-8-sig", "replace")).encode("ascii", "replace")
+            content = _checked_text(source.read_text("utf-8-sig", "replace")).encode("ascii", "replace")
         elif suffix == ".mat":
             _check_matlab(source)
         else:
@@ -126,7 +126,12 @@ def _checked_text(text: str) -> str:
         lines = re.findall(rf"^\s*{name}\s*:(.*)", text, re.MULTILINE)
         if len(lines) < parts:
             raise InputError(f"The file is truncated: a line of {name} is missing. Copy it again.")
-        np.array(" ".join(lines).split(), float)  # ITK stops silently at anything but a number.
+        # ITK stops silently at anything but a number, and ignores surplus ones.
+        numbers = np.array(" ".join(lines).split(), float)
+        if not np.isfinite(numbers).all():
+            raise InputError("The transform holds NaN or infinite numbers.")
+        if name == "Parameters" and len(kinds) == 1 and re.match("Affine.*_3_3", kinds[0]) and len(numbers) > 12:
+            raise InputError(f"It has {len(numbers)} parameters. Give 12: the 3x3 matrix by rows, then the shift.")
     return "".join(f"{line.strip()}\n" for line in text.splitlines() if not line.lstrip().startswith("#"))
 
 

@@ -1,6 +1,7 @@
 """From the numbers that a file stores to the voxels of a volume."""
 
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from ..errors import InputError
 from ..geometry.volume import MAX_VOXELS
 
 _BEST_DEFLATE_RATIO = 1032
+_TRAILING_BYTES = 2**24
 
 
 def check_voxel_count(*size: int) -> None:
@@ -45,6 +47,17 @@ def check_length(path: Path, offset: int, voxel_bytes: int, *, deflated: bool = 
         )
 
 
+def check_gzip_end(path: Path, content_bytes: int) -> None:
+    """Refuse most truncated gzip files without unpacking them.
+
+    Their last four bytes, which should give the unpacked length, are random and so mostly far too large.
+    """
+    with path.open("rb") as file:
+        file.seek(-4, os.SEEK_END)
+        if int.from_bytes(file.read(), "little") > content_bytes + _TRAILING_BYTES:
+            raise InputError("The file is truncated: its compressed voxels have no proper end. Copy it again.")
+
+
 def rescaled(stored: np.ndarray, slopes: ArrayLike, intercepts: ArrayLike) -> np.ndarray:
     """``stored * slope + intercept``, with one pair for all slices or for each. May reuse the memory of ``stored``.
 
@@ -64,6 +77,10 @@ def rescaled(stored: np.ndarray, slopes: ArrayLike, intercepts: ArrayLike) -> np
                 break
     reusable = dtype.itemsize == stored.itemsize and stored.flags.writeable
     result = stored.view(dtype) if reusable else np.empty(stored.shape, dtype)
+    if dtype.kind in "iu" and (slope == 1).all():
+        # Every sum fits the type, so it is right even where a term wraps around.
+        shifts = intercept.astype(np.int64).astype(dtype)[:, None, None]
+        return np.add(result if reusable else stored, shifts, out=result, dtype=dtype, casting="unsafe")
     for k, plane in enumerate(stored):
         result[k] = plane * slope[k] + intercept[k]
     return result

@@ -119,7 +119,8 @@ def _frame(file: ImageFile, index: int, groups: list[Any]) -> Frame:
 
 def _philips_scale(file: ImageFile, groups: list[Any], get: Callable[[str], Any]) -> float | None:
     """Philips rescales MR for display, anew in each series. Like dcm2niix, undo that unless the values have a unit."""
-    if get("Modality") != "MR" or "philips" not in str(get("Manufacturer")).lower():
+    tagged = bool(groups) or _PHILIPS_SCALE_SLOPE in file.tags
+    if not tagged or get("Modality") != "MR" or "philips" not in str(get("Manufacturer")).lower():
         return None
     units = [mapping.get("MeasurementUnitsCodeSequence") for mapping in get("RealWorldValueMappingSequence") or ()]
     names = [get("RescaleType") or "US", *(unit[0].get("CodeMeaning") for unit in units if unit)]

@@ -70,6 +70,8 @@ def new_series(kind: str, modality: str, description: str, *, study: Source, fra
     )
     take_over(dataset, study, "study")
     take_over(dataset, frame, "frame")
+    if dataset.get("PatientIdentityRemoved") == "YES" and not dataset.get("DeidentificationMethodCodeSequence"):
+        dataset.setdefault("DeidentificationMethod", "Not stated in the source series")
     dataset.StudyID = str(dataset.StudyID or "")[:16]  # Anonymisers overrun it, and strict readers refuse that.
     return dataset
 

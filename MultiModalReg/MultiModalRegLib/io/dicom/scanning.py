@@ -1,13 +1,14 @@
 """Finding the DICOM images in a folder, without reading their pixels."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ...errors import InputError
 from ..atomic import DRAFT_PREFIX
 from .frames import Frame, frames_of
-from .image_file import ImageFile
+from .image_file import PREFIX_BYTES, ImageFile
 
 
 def scan(path: Path) -> tuple[list[Frame], dict[str, InputError]]:
@@ -27,14 +28,29 @@ def scan(path: Path) -> tuple[list[Frame], dict[str, InputError]]:
 def _files(path: Path) -> Iterator[ImageFile]:
     if path.is_dir() or path.name.upper() == "DICOMDIR":
         # A DICOMDIR's index goes stale when files are copied or renamed; the files themselves do not.
-        yield from filter(None, map(ImageFile.open, _walk(path if path.is_dir() else path.parent)))
+        yield from _images(_walk(path if path.is_dir() else path.parent))
     elif first := ImageFile.open(path):
         yield first
         if len(frames_of(first)) == 1 or first.get("ConcatenationUID"):
             others = (other for other in sorted(path.parent.iterdir()) if other != path and _is_finished_file(other))
-            for file in filter(None, map(ImageFile.open, others)):
+            for file in _images(others):
                 if file.series_uid in (first.series_uid, ""):
                     yield file
+
+
+def _images(paths: Iterable[Path]) -> Iterator[ImageFile]:
+    """A file too short to say what it is counts as a failed copy if it is named like the images beside it."""
+    patterns, stubs = set(), {}
+    for path in paths:
+        pattern = path.parent, re.sub(r"\d+", "0", path.name)
+        if file := ImageFile.open(path):
+            patterns.add(pattern)
+            yield file
+        elif path.stat().st_size < PREFIX_BYTES:
+            stubs[pattern] = path
+    for pattern, path in stubs.items():
+        if pattern in patterns:
+            raise InputError(f"{path} is empty or truncated. Copy it again, or remove it if it is not a slice.")
 
 
 def _is_finished_file(path: Path) -> bool:

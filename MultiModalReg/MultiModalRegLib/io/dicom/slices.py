@@ -61,17 +61,36 @@ def evenly_spaced(
     result = np.empty((count, *voxels.shape[1:]), np.result_type(voxels, np.float32) if needs_nan else voxels.dtype)
 
     targets, step = np.linspace(0, heights[-1], count, retstep=True)
-    for plane, height in zip(result, targets, strict=True):
-        k = min(int(np.searchsorted(heights, height, "right")) - 1, len(gaps) - 1)
-        share = (height - heights[k]) / gaps[k]
-        nearest, distance = voxels[k + round(share)], min(share, 1 - share) * gaps[k]
-        if distance <= _tolerance_mm(step) or (unmeasured[k] and distance <= reach[k] / 2):
-            plane[:] = nearest
-        elif unmeasured[k]:
-            plane[:] = np.nan if padding is None else padding
-        else:
-            blend = voxels[k] * np.float32(1 - share) + voxels[k + 1] * np.float32(share)
-            plane[:] = blend if result.dtype.kind == "f" else np.rint(blend)
-            if padding is not None:  # Blending padding with tissue would make values that are neither.
-                np.copyto(plane, nearest, where=(voxels[k] == padding) | (voxels[k + 1] == padding))
+    gap_of = np.minimum(np.searchsorted(heights, targets, "right") - 1, len(gaps) - 1)
+    for k, gap in enumerate(gaps):
+        blend = None
+        for n in np.flatnonzero(gap_of == k):
+            share = (targets[n] - heights[k]) / gap
+            distance = min(share, 1 - share) * gap
+            if distance <= _tolerance_mm(step) or (unmeasured[k] and distance <= reach[k] / 2):
+                result[n] = voxels[k + round(share)]
+            elif unmeasured[k]:
+                result[n] = np.nan if padding is None else padding
+            else:
+                blend = blend or _Blend(voxels[k : k + 2], padding)
+                blend.fill(result[n], float(share))
     return result
+
+
+class _Blend:
+    """Linear interpolation between two slices."""
+
+    def __init__(self, pair: np.ndarray, padding: float | None) -> None:
+        self._pair = pair.reshape(2, -1)
+        self._start, end = self._pair.astype(np.result_type(pair, np.float32))
+        self._change = np.subtract(end, self._start, out=end)
+        self._values = np.empty_like(end)
+        # Blending padding with tissue would make values that are neither.
+        padded = self._pair == (np.nan if padding is None else pair.dtype.type(padding))
+        self._edge = np.flatnonzero(padded[0] != padded[1])
+
+    def fill(self, plane: np.ndarray, share: float) -> None:
+        values = np.multiply(self._change, share, out=self._values)
+        values += self._start
+        values[self._edge] = self._pair[round(share), self._edge]
+        plane[:] = (values if plane.dtype.kind == "f" else np.rint(values, out=values)).reshape(plane.shape)
