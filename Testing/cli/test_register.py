@@ -110,3 +110,25 @@ def test_overwrite_replaces_all_outputs_or_none(pair, monkeypatch, capsys):
         assert_refused(f"{REGISTER} --output v.nrrd --overwrite", " v.nrrd: No space left on device", capsys)
     assert run(f"{REGISTER} --overwrite") == 0
     assert pair.error_mm(mmr.read_transform("t.h5")) < 1.5
+
+
+def test_a_deformable_result_with_its_jacobian_and_report(pair, capsys):
+    spine = np.zeros(pair.fixed.array.shape, np.uint8)
+    spine[20:30, 10:16, 25:31] = 1
+    mmr.write_volume(mmr.Volume(spine, pair.fixed.ijk_to_ras), "spine.nrrd")
+    flags = "--model deformable --node-spacing 50 --rigidity-mask spine.nrrd"
+    assert_refused(f"register ct.nrrd gone.nrrd --transform t.mat {flags}", "deformable transform's file", capsys)
+    assert run(f"{REGISTER} {flags} --jacobian j.nrrd --report r.html") == 0
+
+    transform, changes = mmr.read_transform("t.h5"), mmr.read_volume("j.nrrd").array
+    assert changes == pytest.approx(mmr.jacobian(transform, pair.fixed).array, abs=1e-4)
+    assert np.ptp(changes[spine > 0]) < 0.2 * np.ptp(changes)
+    data = json.loads(Path("r.json").read_text())
+    assert data["fixed_to_moving_ras"] is None
+    assert data["deformation"]["mean_mm"] > 0
+    assert changes.min() - 0.02 < data["jacobian"]["min"] < data["jacobian"]["max"] < changes.max() + 0.02
+    assert "Jacobian, axial" in Path("r.html").read_text("utf-8")
+
+    np.savetxt("m.csv", transform(pair.points), delimiter=",", header="r,a,s", comments="")
+    assert run("apply t.h5 m.csv --output f.csv") == 0
+    assert np.loadtxt("f.csv", delimiter=",", skiprows=1) == pytest.approx(pair.points, abs=1e-2)

@@ -29,9 +29,15 @@ def redone(cohort, capsys):
 
 
 def test_each_row_gets_its_files(cohort):
-    assert run(f"{BATCH} --resample nii.gz") == 0
+    assert run(f"{BATCH} --resample nii.gz --jacobian nrrd") == 0
     for id, pair in cohort.items():
-        assert contents(Path("out", id)).keys() == {"transform.h5", "report.html", "report.json", "resampled.nii.gz"}
+        assert contents(Path("out", id)).keys() == {
+            "transform.h5",
+            "report.html",
+            "report.json",
+            "resampled.nii.gz",
+            "jacobian.nrrd",
+        }
         assert pair.error_mm(mmr.read_transform(f"out/{id}/transform.h5")) < 1.5
         assert summary()[id]["verdict"] == "good"
         assert f'href="{id}/report.html"' in Path("out/summary.html").read_text("utf-8")

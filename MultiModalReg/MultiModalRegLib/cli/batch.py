@@ -15,6 +15,7 @@ from .terminal import exit_code, log, progress_bar, say
 if TYPE_CHECKING:
     from ..cohort.summary import Entry
 
+_FORMATS = ("nii.gz", "nii", "nrrd", "mha")
 _MOST_SHOWN = 30
 
 
@@ -24,7 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--output", metavar="DIR", type=path, required=True, help="For a folder a row, and the summary."
     )
-    parser.add_argument("--resample", choices=("nii.gz", "nii", "nrrd", "mha"), help="Also write the aligned volumes.")
+    parser.add_argument("--resample", choices=_FORMATS, help="Also write the aligned volumes.")
+    parser.add_argument("--jacobian", choices=_FORMATS, help="Also write the local change of volume.")
     parser.add_argument("--dicom", action="store_true", help="Also write a DICOM registration and resampled series.")
     parser.add_argument("--no-reports", action="store_true", help="Write no report for each row.")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="A Dask scheduler. Default: run on this machine.")
@@ -41,8 +43,13 @@ def run(arguments: Namespace) -> int:
     from ..cohort.rows import Defaults
     from ..compute.progress import Progress
 
-    suffix = arguments.resample and f".{arguments.resample}"
-    defaults = Defaults(given(arguments, [*SETTINGS, "coordinates"]), suffix, not arguments.no_reports, arguments.dicom)
+    defaults = Defaults(
+        settings=given(arguments, [*SETTINGS, "coordinates"]),
+        volume_suffix=arguments.resample and f".{arguments.resample}",
+        jacobian_suffix=arguments.jacobian and f".{arguments.jacobian}",
+        reports=not arguments.no_reports,
+        dicom=arguments.dicom,
+    )
     manifest = read_manifest(arguments.manifest, defaults)
     if manifest.ignored_columns:
         say(f"Columns that are not used: {', '.join(manifest.ignored_columns)}.")

@@ -3,6 +3,7 @@
 MASKS = {
     "fixed_mask": "Only the non-zero region of this volume counts in the fixed scan.",
     "moving_mask": "Only the non-zero region of this volume counts in the moving scan.",
+    "rigidity_mask": "For deformable: the non-zero regions of this volume, in the fixed scan, do not bend.",
 }
 OPTIONAL_FILES = {
     **MASKS,

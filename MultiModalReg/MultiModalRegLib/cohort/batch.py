@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ..compute.progress import Progress
-from ..errors import Cancelled, InputError
+from ..errors import InputError
 from ..io.atomic import replacing
 from . import summary
 from .cluster import run_on_cluster
@@ -53,12 +53,10 @@ def run_batch(
             with closing(runs):
                 for index, result in runs:
                     note(_published(waiting[index], result, store))
-        except (KeyboardInterrupt, Cancelled):
-            # Else an earlier summary would vouch for files that have since been replaced.
-            _write_summary(summary.doubtful_first(entries.values()), store)
-            raise
-        ordered = summary.doubtful_first(entries.values())
-        _write_summary(ordered, store)
+        finally:
+            # Also when stopped: an earlier summary would vouch for files that have since been replaced.
+            ordered = summary.doubtful_first(entries.values())
+            _write_summary(ordered, store)
     return ordered
 
 

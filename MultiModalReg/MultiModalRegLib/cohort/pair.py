@@ -12,12 +12,14 @@ from ..errors import InputError
 from ..geometry.volume import Volume
 from ..io import check_dicom_source, read_volume, write_volume
 from ..io.files import existing, suffix_of
+from ..io.spline_files import check_spline_name
 from ..io.transform_files import check_transform_name
 from ..io.volumes import WRITABLE_SUFFIXES, check_volume_name
 from ..registration.options import Options
 from ..registration.pipeline import register
 from ..registration.result import Result
 from ..report.registration import Landmarks, checked_landmarks, landmark_errors, registration_report
+from ..transforms.deformable import jacobian
 from ..transforms.files import read_transform
 from ..transforms.resampling import resample
 from .arguments import MASKS
@@ -25,14 +27,14 @@ from .job import Job, Outcome
 from .outputs import Writer, write_together
 from .point_files import read_points
 
-_VOLUME_OUTPUTS = ("resampled",)
+_VOLUME_OUTPUTS = ("resampled", "jacobian")
 
 
 @dataclass(frozen=True)
 class PairJob(Job):
     """Inputs are ``fixed``, ``moving`` and any of ``OPTIONAL_FILES``.
 
-    Outputs are ``transform`` and any of ``rival``, ``resampled``, ``report`` with ``report_data``,
+    Outputs are ``transform`` and any of ``rival``, ``resampled``, ``jacobian``, ``report`` with ``report_data``,
     ``dicom_registration``, and the folder ``dicom_series``.
     """
 
@@ -44,7 +46,9 @@ class PairJob(Job):
         if ("fixed_landmarks" in self.inputs) != ("moving_landmarks" in self.inputs):
             raise InputError("Landmarks come in pairs. Give both the fixed and the moving ones, or neither.")
         for role, path in self.outputs.items():
-            if role in ("transform", "rival"):
+            if role == "transform" and self.options.model == "deformable":
+                check_spline_name(path)
+            elif role in ("transform", "rival"):
                 check_transform_name(path)
             elif role in _VOLUME_OUTPUTS:
                 check_volume_name(path)
@@ -110,6 +114,9 @@ class PairJob(Job):
             from ..io.dicom.derived import write_dicom_series
 
             writers["dicom_series"] = partial(write_dicom_series, aligned, **pair)
+        if "jacobian" in self.outputs:
+            changes = jacobian(result.transform, volumes["fixed"], device=self.options.device)
+            writers["jacobian"] = partial(write_volume, changes)
         if "report" in self.outputs:
             names = {role: shown_name(self.inputs[role]) for role in volumes}
             report = registration_report(result, volumes, names, landmarks)
@@ -128,6 +135,8 @@ def _figures(result: Result, landmarks: Landmarks | None) -> dict[str, float | s
         "motion_degrees": result.motion_degrees,
         "overlap": result.overlap,
     }
+    if result.deformation is not None:
+        figures["deformation_mm"] = float(result.deformation.mean_mm)
     if landmarks is not None:
         figures["landmark_error_mm"] = float(landmark_errors(result.transform, landmarks)["after"]["mean_mm"])
     return figures | {"seconds": result.seconds, "device": result.device, "device_reason": result.device_reason}

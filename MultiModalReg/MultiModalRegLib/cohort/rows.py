@@ -23,6 +23,7 @@ class Defaults:
     """Settings and choices for cells that are empty."""
     volume_suffix: str | None = None
     """The format of resampled volumes, if they are wanted."""
+    jacobian_suffix: str | None = None
     reports: bool = True
     dicom: bool = False
 
@@ -77,6 +78,8 @@ def _pair_job(cells: Cells) -> Job:
     outputs = {"transform": Path("transform.h5"), "rival": Path("rival.h5"), **cells.report_outputs()}
     if cells.defaults.volume_suffix:
         outputs["resampled"] = Path("resampled" + cells.defaults.volume_suffix)
+    if cells.defaults.jacobian_suffix:
+        outputs["jacobian"] = Path("jacobian" + cells.defaults.jacobian_suffix)
     if cells.defaults.dicom:
         outputs |= {"dicom_registration": Path("registration.dcm"), "dicom_series": Path("dicom")}
     inputs = cells.paths(["fixed", "moving", *OPTIONAL_FILES])

@@ -18,6 +18,7 @@ _FIGURES = {
     "motion_mm": "Motion (mm)",
     "motion_degrees": "Motion (°)",
     "overlap": "Overlap",
+    "deformation_mm": "Deformation (mm)",
     "landmark_error_mm": "Landmarks (mm)",
     "seconds": "Time (s)",
     "device": "Device",

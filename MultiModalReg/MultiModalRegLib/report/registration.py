@@ -1,6 +1,7 @@
 """The report on one registration."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from ..geometry.volume import Volume, checked_volume
 from ..io.files import FilePath
 from ..registration.result import Result
 from ..transforms.base import Transform
-from ..transforms.linear import LinearTransform
+from ..transforms.deformable import jacobian
+from ..transforms.linear import LinearTransform, as_linear
 from .document import Part, Report, assemble, convergence, inputs, pictures
-from .overlays import Comparison
+from .overlays import Comparison, diverging
 from .page import facts, section, table
 
 Landmarks = tuple[ArrayLike, ArrayLike]
@@ -86,21 +88,27 @@ def checked_landmarks(landmarks: Landmarks) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _alignment(result: Result) -> Part:
-    linear = isinstance(result.transform, LinearTransform)
+    transform, bend = result.transform, result.deformation
     data = {
         "motion_mm": result.motion_mm,
         "motion_degrees": result.motion_degrees,
         "overlap": result.overlap,
         "metric": result.metric,
         "score": result.score,
-        "fixed_to_moving_ras": result.transform.matrix if linear else None,  # type: ignore[attr-defined]
+        "fixed_to_moving_ras": transform.matrix if isinstance(transform, LinearTransform) else None,
         "rival_fixed_to_moving_ras": None if result.rival is None else result.rival.matrix,
+        "deformation": None if bend is None else asdict(bend),
     }
     shown = {
         "Motion": f"{result.motion_mm:.3g} mm and {result.motion_degrees:.1f}°",
         "Overlap": f"{result.overlap:.0%} of the smaller volume",
         "Metric": f"{result.metric} = {result.score:.4g}",
     }
+    if bend is not None:
+        shown["Deformation"] = (
+            f"{bend.mean_mm:.3g} mm on average and {bend.largest_mm:.3g} mm at most, besides the motion"
+        )
+        shown["Node spacing"] = f"{bend.node_spacing_mm:.3g} mm"
     return Part([section("Alignment", facts(shown))], data)
 
 
@@ -117,7 +125,17 @@ def _landmarks(transform: Transform, landmarks: Landmarks) -> Part:
 
 def _jacobian(result: Result, view: Comparison) -> Part:
     note = "The volume of tissue in the moving scan over that in the fixed scan."
-    assert isinstance(result.transform, LinearTransform)
-    value = np.linalg.det(result.transform.matrix)
-    html = section("Jacobian", facts({"Everywhere": f"{value:.3f}"}), note=note)
-    return Part([html], {"jacobian": {"min": value, "max": value}})
+    bend = result.deformation
+    if bend is None:
+        value = np.linalg.det(as_linear(result.transform).matrix)
+        html = section("Jacobian", facts({"Everywhere": f"{value:.3f}"}), note=note)
+        return Part([html], {"jacobian": {"min": value, "max": value}})
+    least, greatest = bend.least_jacobian, bend.greatest_jacobian
+    note += f" In tissue it runs from {least:.2f} to {greatest:.2f}. Full blue is half or less, white is no change,"
+    note += " and full orange is double or more."
+    maps = []
+    for plane, shade in zip(view.planes, view.fixed, strict=True):
+        (values,) = jacobian(result.transform, Volume(shade[None], plane.pixel_to_ras), device=result.device).array
+        maps.append(diverging(np.log2(np.maximum(values, 0.5))) * shade[..., None] ** 0.25)
+    html = pictures("Jacobian", note, view.planes, {"Jacobian": view.images(maps)})
+    return Part([html], {"jacobian": {"min": least, "max": greatest}})
