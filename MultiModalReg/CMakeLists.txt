@@ -62,6 +62,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/files.py
   MultiModalRegLib/io/itk_images.py
   MultiModalRegLib/io/nifti.py
+  MultiModalRegLib/io/notes.py
   MultiModalRegLib/io/spline_files.py
   MultiModalRegLib/io/transform_files.py
   MultiModalRegLib/io/volumes.py

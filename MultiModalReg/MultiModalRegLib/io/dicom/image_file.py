@@ -119,17 +119,13 @@ class ImageFile:
 
     def _plain_pixels(self) -> np.ndarray:
         """The usual case, in which setting up pydicom's decoder for each slice would take longer than the reading."""
-        element, pixels = (
-            self._pixel_element(),
-            np.empty(self.shape, "<i2" if self.get("PixelRepresentation") else "<u2"),
-        )
+        element = self._pixel_element()
+        pixels = np.empty(self.shape, "<i2" if self.get("PixelRepresentation") else "<u2")
         with self.path.open("rb", buffering=0) as stream:
             stream.seek(element.value_tell)
-            if (
-                not pixels.nbytes <= element.length < 2 * pixels.nbytes
-                or sum(stream.readinto(frame.data) for frame in pixels) != pixels.nbytes
-            ):
-                raise ValueError(f"its {element.length:,} bytes of pixels do not fit its size")
+            length = sum(stream.readinto(frame.data) for frame in pixels)
+        if not pixels.nbytes == length <= element.length < 2 * length:
+            raise ValueError(f"its {element.length:,} bytes of pixels do not fit its size")
         if unused := 16 - (self.get("BitsStored") or 16):  # The spare bits may hold an overlay.
             pixels <<= unused
             pixels >>= unused
