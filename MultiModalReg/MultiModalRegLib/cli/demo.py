@@ -25,16 +25,21 @@ def run(arguments: Namespace) -> int:
     from ..report.overlays import Comparison, contact_sheet
     from ..studies.phantoms import pet_ct_pair
     from ..transforms.linear import as_linear
+    from ..transforms.resampling import resample
 
     if arguments.seed < 0:
         raise InputError(f"The seed must not be negative, as {arguments.seed} is.")
     picture = arguments.output or _free_name(arguments.overwrite)
     checked_suffix(picture, [".png"], "the picture")
     check_outputs([picture], [], arguments.overwrite)
+    device = given(arguments, ["device"])
     with progress_bar() as show:
         show(0, "Making phantoms")
         pair = pet_ct_pair(arguments.seed)
-        result = register(pair.fixed, pair.moving, progress=show, **given(arguments, ["device"]))
+        # The first use on a machine compiles the kernels, which would swamp the time shown.
+        show(0, "Loading the kernels")
+        resample(pair.moving, **device)
+        result = register(pair.fixed, pair.moving, progress=show, **device)
     write_together({picture: contact_sheet(Comparison(pair.fixed, pair.moving, result.transform).fusions()).save})
 
     say("Registered a PET phantom to a CT phantom.")

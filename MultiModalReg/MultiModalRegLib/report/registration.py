@@ -12,8 +12,8 @@ from ..geometry.volume import Volume, checked_volume
 from ..io.files import FilePath
 from ..registration.result import Result
 from ..transforms.base import Transform
-from ..transforms.deformable import jacobian
-from ..transforms.linear import LinearTransform, as_linear
+from ..transforms.deformable import DeformableTransform, jacobian
+from ..transforms.linear import LinearTransform
 from .document import Part, Report, assemble, convergence, inputs, pictures
 from .overlays import Comparison, diverging
 from .page import facts, section, table
@@ -126,11 +126,12 @@ def _landmarks(transform: Transform, landmarks: Landmarks) -> Part:
 def _jacobian(result: Result, view: Comparison) -> Part:
     note = "The volume of tissue in the moving scan over that in the fixed scan."
     bend = result.deformation
+    assert isinstance(result.transform, LinearTransform | DeformableTransform)
+    value = np.linalg.det(result.transform.matrix)
     if bend is None:
-        value = np.linalg.det(as_linear(result.transform).matrix)
         html = section("Jacobian", facts({"Everywhere": f"{value:.3f}"}), note=note)
         return Part([html], {"jacobian": {"min": value, "max": value}})
-    least, greatest = bend.least_jacobian, bend.greatest_jacobian
+    least, greatest = value * bend.least_jacobian, value * bend.greatest_jacobian
     note += f" In tissue it runs from {least:.2f} to {greatest:.2f}. Full blue is half or less, white is no change,"
     note += " and full orange is double or more."
     maps = []
