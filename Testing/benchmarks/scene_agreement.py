@@ -2,7 +2,9 @@
 
 The moving volume is resampled by Slicer's volumes logic through the result's node and compared with ours, before and
 after a round trip through an .mrb file. Differences are means, as a share of the intensity range. "Node" is how far the
-displayed moving points are from where the engine's transform puts them; "Error" is against the trial's answer.
+displayed moving points are from where the engine's transform puts them; "Inverse" is the most by which
+Slicer's inverse of the node misses the way back; "Error" is against the trial's answer. Under a warped parent our
+resampling is VTK's too, so there it is "Node" that compares two independent things.
 """
 
 import sys
@@ -34,7 +36,9 @@ def compare(trial, parents, settings):
     done = SceneLogic(scene).register(fixed, moving, resample=True, **settings)
     done.apply()
     by_node = mrml.mapped(mrml.mapped(targets, None, done.transform_node), start, None)
-    node_mm = np.linalg.norm(by_node - done.result.transform(targets), axis=1).mean()
+    node_mm = np.linalg.norm(by_node - done.result.transform(targets), axis=1)
+    back = mrml.mapped(mrml.mapped(by_node, None, start), done.transform_node, None)
+    inverse_mm = np.linalg.norm(back - targets, axis=1).max()
     error_mm = np.linalg.norm(mrml.shown(moving, trial.points_ras("moving")) - targets, axis=1).mean()
     ours = slicer.util.arrayFromVolume(done.resampled_node).copy()
     scene.RemoveNode(done.resampled_node)
@@ -45,7 +49,8 @@ def compare(trial, parents, settings):
     loaded = [scene.GetFirstNodeByName(name) for name in ("moving", "fixed")]
     differences.append(mrml.resampling_difference(session, ours, *loaded))
     session.close()
-    return done.verdict, f"{error_mm:.2f}", f"{node_mm:.1e}", *(f"{difference:.1e}" for difference in differences)
+    figures = (node_mm.mean(), node_mm.max(), inverse_mm, *differences)
+    return done.verdict, f"{error_mm:.2f}", *(f"{figure:.1e}" for figure in figures)
 
 
 def main():
@@ -57,7 +62,8 @@ def main():
         for trial in chosen_trials(arguments)
         for parents in arguments.parents
     ]
-    print_table(["Trial", "Parents", "Verdict", "Error (mm)", "Node (mm)", "Difference", "After .mrb"], rows)
+    distances = ["Error (mm)", "Node, mean (mm)", "Node, largest (mm)", "Inverse (mm)"]
+    print_table(["Trial", "Parents", "Verdict", *distances, "Difference", "After .mrb"], rows)
 
 
 if __name__ == "__main__":

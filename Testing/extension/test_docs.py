@@ -23,6 +23,7 @@ def test_console_examples(session, scene, application, capsys):
     implant.GetSegmentation().GetNthSegment(0).SetName("Implant")
     mrml.point_list(scene, pair.points).SetName("CT points")
     mrml.point_list(scene, pair.truth(pair.points)).SetName("PET points")
+    mrml.box_node(scene, (0, -50, 0), (40, 50, 280)).SetName("Spine")
     sequence, _, shown = mrml.sequence_of(scene, [(pair.moving.array, pair.moving.ijk_to_ras)] * 2)
     sequence.SetName("Dynamic PET")
     shown.SetName("Frame")
@@ -31,6 +32,7 @@ def test_console_examples(session, scene, application, capsys):
         exec(example, console)
     assert "Sample PET to Sample CT True" in capsys.readouterr().out
     assert console["errors"].before_mm.mean() > 50 and console["errors"].after_mm.mean() < 1.5
+    assert not console["inverse_node"].IsLinear()
     assert console["frames"].verdicts == ("good", "good")
 
 

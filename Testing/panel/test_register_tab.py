@@ -126,7 +126,7 @@ def test_cancel_reaches_the_engine(tab, twin, monkeypatch):
     monkeypatch.setattr(pipeline, "register", register)
     choose(tab, twin(), twin(1))
     tab.bar.apply_button.click()
-    desktop.wait_until(lambda: tab.bar.status.text.startswith("Reading"))
+    desktop.wait_until(lambda: tab.bar.status.text.startswith("Preparing"))
     tab.bar.cancel_button.click()
     desktop.wait_until(lambda: tab.bar.worker.idle)
     assert tab.bar.status.text == "Cancelled."
@@ -248,6 +248,23 @@ def test_every_option_has_a_widget_that_shows_its_default(tab):
     assert (field.widget.value, field.widget.minimum, field.widget.maximum) == (0.25, 0.001, 10)
     field.widget.value = 2.5
     assert field.value == "2.5"
+
+
+def test_deformable_settings_count_only_for_that_model(tab, scene, twin, oracle):
+    choose(tab, twin(), twin(1))
+    model, rigidity = tab.settings["model"].widget, tab.masks["rigidity_mask"]
+    assert not rigidity.widget.enabled and not tab.jacobian.widget.enabled
+    model.currentText = "deformable"
+    pick(rigidity.node.widget, mrml.box_node(scene, (0, 0, 0), (30, 30, 30)))
+    tab.jacobian.widget.click()
+    tab.settings["stiffness"].widget.value = 2.5
+    run(tab)
+    assert oracle.calls[0].stiffness == 2.5 and np.abs(oracle.calls[0].rigidity_mask.corners_ras).max() == 15
+    assert scene.GetFirstNodeByName("Twin 1 to Twin None Jacobian")
+    model.currentText = "rigid"
+    count = scene.GetNumberOfNodesByClass("vtkMRMLVolumeNode")
+    run(tab)
+    assert not hasattr(oracle.calls[1], "rigidity_mask") and scene.GetNumberOfNodesByClass("vtkMRMLVolumeNode") == count
 
 
 def test_landmarks(tab, scene, twin, oracle):

@@ -140,6 +140,17 @@ def resampling_difference(session, ours, volume, like):
     return np.abs(ours[inside].astype(float) - theirs[inside]).mean() / np.ptp(theirs[inside].astype(float))
 
 
+def read_back(scene, node, path):
+    """A transform node as SimpleITK reads Slicer's file of it: a function of RAS points."""
+    import SimpleITK
+
+    storage = scene.AddNewNodeByClass("vtkMRMLTransformStorageNode")
+    storage.SetFileName(str(path))
+    assert storage.WriteData(node)
+    lps, read = np.array([-1, -1, 1]), SimpleITK.ReadTransform(str(path))
+    return lambda points: lps * [read.TransformPoint((lps * point).tolist()) for point in points]
+
+
 def point_list(scene, points, labels=None):
     node = scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
     for n, point in enumerate(points):

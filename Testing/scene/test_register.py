@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import SimpleITK
 import slicer
 from Testing.scene import mrml
 from vtkmodules.vtkCommonDataModel import vtkImageData
@@ -51,11 +50,7 @@ def test_works_in_a_bare_scene():
 def test_saved_node_maps_the_files_as_the_engine_does(logic, scene, pair, nodes, tmp_path):
     mrml.give_parents(scene, *nodes, "chains")
     node = logic.register(*nodes).transform_node
-    storage = scene.AddNewNodeByClass("vtkMRMLTransformStorageNode")
-    storage.SetFileName(str(tmp_path / "t.h5"))
-    assert storage.WriteData(node)
-    lps, read = np.array([-1, -1, 1]), SimpleITK.ReadTransform(str(tmp_path / "t.h5"))
-    points = lps * [read.TransformPoint((lps * point).tolist()) for point in pair.points]
+    points = mrml.read_back(scene, node, tmp_path / "t.h5")(pair.points)
     assert np.linalg.norm(points - pair.truth(pair.points), axis=1).mean() < 1.5
 
 

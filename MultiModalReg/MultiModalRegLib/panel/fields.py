@@ -172,7 +172,7 @@ class SettingField(Field):
         else:
             low, high = setting.limits or (-math.inf, math.inf)
             finest = min(abs(number) for number in (low, high, float(setting.default), 1.0) if number)
-            widget.decimals = 2 - math.floor(math.log10(finest))
+            widget.decimals = max(2, -math.floor(math.log10(finest)))
             widget.setRange(max(low, -1e9), min(high, 1e9))
             widget.singleStep = 10.0 ** math.floor(math.log10(abs(float(setting.default)) or 1) - 0.5)
             widget.keyboardTracking = False
@@ -203,7 +203,7 @@ class SettingField(Field):
 class MaskField(Field):
     """A segmentation with one of its segments, a label map or a box; and whether the region is left out."""
 
-    def __init__(self, fields: Fields, name: str, tip: str, excludes: bool = True) -> None:
+    def __init__(self, fields: Fields, name: str, tip: str) -> None:
         classes = ["vtkMRMLLabelMapVolumeNode" if "Volume" in known else known for known in MASK_CLASSES]
         self.node = NodeField(fields, name, classes, tip)
         self.segments = qt.QComboBox()
@@ -215,7 +215,6 @@ class MaskField(Field):
             text="Exclude",
         )
         super().__init__(fields, f"{name}.segment", row(self.node.widget, self.segments, self.exclude.widget), tip)
-        self.exclude.widget.visible = excludes
         fields.on_edit(self.segments, "currentIndexChanged(int)", self._store)
 
     @property

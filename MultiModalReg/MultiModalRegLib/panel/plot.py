@@ -1,7 +1,8 @@
 """The convergence plot. It is drawn in the panel, so that it takes no view and adds no node."""
 
+import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import qt
@@ -25,24 +26,36 @@ def convergence_picture(stages: Sequence[tuple[str, Sequence[float]]]) -> Any:
         font = qt.QFont()
         font.setPixelSize(10)
         painter.setFont(font)
-        stages = [(name, values) for name, values in stages if values]
-        for n, (name, values) in enumerate(stages):
-            width = WIDTH / len(stages)
-            _draw_stage(painter, name, values, n * width + _GAP / 2, width - _GAP)
+        _draw_stages(painter, [(name, values) for name, values in stages if values])
     finally:
         painter.end()
     return picture
 
 
-def _draw_stage(painter: Any, name: str, values: Sequence[float], left: float, width: float) -> None:
+def _draw_stages(painter: Any, stages: list[tuple[str, Sequence[float]]]) -> None:
+    """A stage's name is its kind and, after a comma, its scale. Neighbours of one kind share that word."""
+    width, left = WIDTH / max(len(stages), 1), 0.0
+    for kind, group in groupby(stages, lambda stage: stage[0].split(",")[0]):
+        first = left
+        for name, values in group:
+            _draw_curve(painter, values, left + _GAP / 2, width - _GAP)
+            scale = re.search(r"[\d.]+ mm", name)
+            _draw_text(painter, f"{values[-1]:.3f}", left, 0, width)
+            _draw_text(painter, scale[0] if scale else "", left, HEIGHT - 2 * _TEXT_HEIGHT, width)
+            left += width
+        _draw_text(painter, kind, first, HEIGHT - _TEXT_HEIGHT, left - first)
+
+
+def _draw_text(painter: Any, text: str, left: float, top: float, width: float) -> None:
+    painter.setPen(qt.QPen(qt.QColor(_FRAME)))
+    painter.drawText(qt.QRectF(left, top, width, _TEXT_HEIGHT), int(qt.Qt.AlignCenter), text)
+
+
+def _draw_curve(painter: Any, values: Sequence[float], left: float, width: float) -> None:
     top, height = _TEXT_HEIGHT, HEIGHT - 3 * _TEXT_HEIGHT
     low, high = min(values), max(values)
     painter.setPen(qt.QPen(qt.QColor(_FRAME)))
     painter.drawRect(qt.QRectF(left, top, width, height))
-    centred = int(qt.Qt.AlignCenter)
-    painter.drawText(qt.QRectF(left, 0, width, _TEXT_HEIGHT), centred, f"{values[-1]:.3f}")
-    for line, text in enumerate(name.replace(", ", "\n", 1).splitlines()):
-        painter.drawText(qt.QRectF(left, top + height + line * _TEXT_HEIGHT, width, _TEXT_HEIGHT), centred, text)
     values = values if len(values) > 1 else [*values, *values]
     shares = [(value - low) / (high - low) if high > low else 0.5 for value in values]
     points = [

@@ -23,6 +23,7 @@ _VOLUMES = ["vtkMRMLScalarVolumeNode"]
 _MASKS = {
     "fixed_mask": "Align only this region of the fixed volume: a segment, a label map or an ROI box.",
     "moving_mask": "Align only this region of the moving volume: a segment, a label map or an ROI box.",
+    "rigidity_mask": "For deformable: this region of the fixed volume, such as a bone, does not bend.",
 }
 
 
@@ -77,6 +78,8 @@ class RegisterTab:
         self.followers = fields.add(form, "Followers", NodesField(fields, "followers", FOLLOWER_CLASSES, tip))
         tip = "Also add a copy of the aligned moving volume on the fixed volume's grid."
         self.resample = fields.add(form, "Resampled volume", FlagField(fields, "resample", tip))
+        tip = "For deformable: also add a map of the local change of volume. Above 1, the moving anatomy is larger."
+        self.jacobian = fields.add(form, "Jacobian map", FlagField(fields, "jacobian", tip))
         tip = "If the moving volume shows a sequence, align each frame. It may then be the fixed volume as well."
         self.frames = fields.add(form, "All frames", FlagField(fields, "frames", tip, default=True))
         return widget
@@ -125,9 +128,14 @@ class RegisterTab:
     def _all_frames(self) -> bool:
         return self.frames.value and self._in_sequence
 
+    @property
+    def _bends(self) -> bool:
+        return self.settings["model"].value == "deformable"
+
     def _arguments(self) -> dict[str, Any]:
         values: dict[str, Any] = {name: field.value for name, field in self.settings.items()}
-        return values | {name: field.value for name, field in self.masks.items()} | {"followers": self.followers.value}
+        values |= {name: field.value for name, field in self.masks.items() if name != "rigidity_mask" or self._bends}
+        return values | {"followers": self.followers.value}
 
     def _obstacle(self) -> str:
         try:
@@ -146,6 +154,8 @@ class RegisterTab:
             widget.enabled = not self.bar.busy
         self.frames.widget.enabled = self._in_sequence
         self.resample.widget.enabled = not self._all_frames
+        self.jacobian.widget.enabled = self._bends and not self._all_frames
+        self.masks["rigidity_mask"].widget.enabled = self._bends
         self.measure_button.enabled = None not in self._measurable
         self.landmark_summary.visible = self._measured == self._measurable
 
@@ -158,7 +168,8 @@ class RegisterTab:
         self.bar.run(job, job.request.options.device, self._present_sequence)
 
     def _register(self, fixed: Any, moving: Any, **changes: Any) -> None:
-        job = self.logic.registration_job(fixed, moving, resample=self.resample.value, **self._arguments() | changes)
+        outputs = {"resample": self.resample.value, "jacobian": self.jacobian.value and self._bends}
+        job = self.logic.registration_job(fixed, moving, **self._arguments() | outputs | changes)
         self.bar.run(job, job.request.options.device, lambda done: self.result.present(done.transform_node, done))
 
     def _try_rival(self, earlier: SceneRegistration) -> None:

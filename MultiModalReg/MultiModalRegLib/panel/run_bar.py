@@ -88,7 +88,7 @@ class RunBar:
             task.post(show_text, self.device, f"Device: {select_device(device).reason}")
             return job.run(lambda fraction, text: task.post(self._progress, fraction, text), task.stop.is_set)
 
-        self.start("Starting. The first run also builds the kernels.", work, lambda outcome: done(job.finish(outcome)))
+        self.start("Starting", work, lambda outcome: done(job.finish(outcome)))
 
     def start(self, message: str, work: Callable[[Task], Any], done: Callable[[Any], object]) -> None:
         def succeeded(outcome: Any) -> None:

@@ -1,4 +1,4 @@
-"""Two volumes in complementary colours in the slice views. Where they agree, the colours mix to grey."""
+"""How volumes look. The fusion shows two in complementary colours, which mix to grey where they agree."""
 
 import json
 
@@ -8,6 +8,7 @@ from .nodes import Node, Scene, nodes_of, references
 
 _FIXED_COLOURS = "vtkMRMLColorTableNodeGreen"
 _MOVING_COLOURS = "vtkMRMLColorTableNodeMagenta"
+_DIVERGING_COLOURS = "vtkMRMLColorTableNodeFileDivergingBlueRed.txt"
 # Compositing, foreground opacity, and clipping to the background.
 _ADDED = (slicer.vtkMRMLSliceCompositeNode.Add, 1.0, True)
 _MIXED = (slicer.vtkMRMLSliceCompositeNode.Alpha, 0.5, True)
@@ -64,6 +65,15 @@ def copy_look(source: Node, target: Node) -> None:
     if own.IsA("vtkMRMLScalarVolumeDisplayNode") and not own.GetAutoWindowLevel():
         display.AutoWindowLevelOff()
         display.SetWindowLevel(own.GetWindow(), own.GetLevel())
+
+
+def give_jacobian_look(node: Node) -> None:
+    """No change of volume in the middle of the scale: with Slicer's colour files, blue shrinks and red grows."""
+    display = node.GetDisplayNode()
+    display.AutoWindowLevelOff()
+    display.SetWindowLevelMinMax(0.5, 1.5)
+    if node.GetScene().GetNodeByID(_DIVERGING_COLOURS):
+        display.SetAndObserveColorNodeID(_DIVERGING_COLOURS)
 
 
 def _own_colours(display: Node) -> str | None:

@@ -19,7 +19,7 @@ from .placement import applied_result, checked_followers, start_parent
 from .records import read_record
 from .volumes import PlacedVolume, checked_volume_node, placed
 
-MASKS = ("fixed_mask", "moving_mask")
+MASKS = ("fixed_mask", "moving_mask", "rigidity_mask")
 _SAME_PLACE_MM = 0.01
 
 
@@ -99,7 +99,7 @@ class Inputs:
         from ..registration.pipeline import register
 
         options = self.request.options
-        report(0, "Reading the volumes")
+        report(0, "Preparing. The first run also builds the kernels.")
         fixed, masks = self.displayed_fixed(report)
         displayed = moving.displayed(report.check)
         if region := self._regions.get("moving_mask"):

@@ -1,15 +1,17 @@
 """``SceneLogic``: nodes in, transform node out."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..geometry.volume import Volume, checked_volume
+from ..transforms.base import Transform
 from . import fusion, placement
 from .inputs import checked_request
 from .landmarks import LandmarkErrors, landmark_errors
-from .mappings import between
-from .nodes import Node, Scene, name_of, references, set_references
+from .mappings import between, mapping_of
+from .nodes import Node, Scene, add_node, name_of, references, set_references
 from .records import Record, read_record
 from .registration import RegistrationJob, SceneRegistration
 from .samples import Sample, load_sample
@@ -41,18 +43,18 @@ class SceneLogic:
         """Align ``moving`` with ``fixed`` as displayed, and apply the result unless its verdict is ``failed``.
 
         ``settings`` are the options, masks and ``initial`` of the engine's ``register``, with nodes or ``Mask`` for
-        masks; ``followers``, nodes that move along; and ``resample``, which adds the moving volume on the fixed grid.
+        masks; ``followers``, nodes that move along; and ``resample`` and ``jacobian``, which each add a volume.
         """
         job = self.registration_job(fixed, moving, **settings)
         return job.finish(job.run(progress, cancel))
 
     def registration_job(
-        self, fixed: Node, moving: Node, *, resample: bool = False, **settings: Any
+        self, fixed: Node, moving: Node, *, resample: bool = False, jacobian: bool = False, **settings: Any
     ) -> RegistrationJob:
         """``register`` in steps, of which ``run`` may be left to another thread."""
         request = checked_request(self.scene, fixed, moving, frames=False, **settings)
         self.ensure_packages()
-        return RegistrationJob(request, resample)
+        return RegistrationJob(request, resample, jacobian)
 
     def register_sequence(
         self,
@@ -108,9 +110,9 @@ class SceneLogic:
         checked_volume_node(self.scene, volume, "volume")
         checked_volume_node(self.scene, like, "reference volume")
         self.ensure_packages()
-        source, parent = placed(volume, None), like.GetParentTransformNode()
-        to_own = between(parent, volume.GetParentTransformNode())
-        resampled = source.resampled(placed(like, None).volume, to_own, device, Progress())
+        parent = like.GetParentTransformNode()
+        source = replace(placed(volume, None), to_world=between(volume.GetParentTransformNode(), parent))
+        resampled = source.resampled(placed(like, None), None, device, Progress())
         node = add_volume(self.scene, resampled, f"{name_of(volume)} on {name_of(like)}", parent, source.labels)
         fusion.copy_look(volume, node)
         return node
@@ -122,6 +124,10 @@ class SceneLogic:
 
     def add_volume(self, volume: Volume, name: str) -> Node:
         return add_volume(self.scene, checked_volume(volume, "volume"), name)
+
+    def add_transform(self, transform: Transform, name: str) -> Node:
+        """A new node whose FromParent direction is one of the library's transforms."""
+        return add_node(self.scene, mapping_of(transform).to_node(), name)
 
     def load_sample(self) -> Sample:
         """Add a synthetic CT and a misaligned PET."""

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import slicer
 from numpy.typing import ArrayLike
+from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonCore import vtkCollection
+from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from vtkmodules.vtkCommonTransforms import vtkGeneralTransform, vtkTransform
 
-from ..geometry.matrices import checked_matrix, map_points
+from ..geometry.matrices import affine, checked_matrix, map_points
 from ..transforms.base import Transform
 from ..transforms.linear import as_linear
 from .nodes import Node, ancestors, quoted
@@ -93,9 +95,25 @@ def between(source: Node, target: Node) -> Mapping:
     )
 
 
-def mapping_of(transform: Transform) -> Mapping:
-    """One of the engine's transforms."""
-    return Mapping((as_linear(transform).matrix,))
+def mapping_of(transform: Transform | np.ndarray | None) -> Mapping:
+    """One of the engine's transforms. A deformation becomes the B-spline that Slicer would read from its file."""
+    from ..transforms.deformable import DeformableTransform
+
+    if not isinstance(transform, DeformableTransform):
+        return Mapping((as_linear(transform).matrix,))
+    axes = transform.grid_to_ras[:3, :3]
+    spacing_mm = np.linalg.norm(axes, axis=0)
+    lattice = vtkImageData()
+    lattice.SetDimensions(*transform.coefficients.shape[2::-1])
+    lattice.SetSpacing(*spacing_mm)
+    lattice.SetOrigin(*transform.grid_to_ras[:3, 3])
+    # In double precision, because Slicer's inverse iterates on it and ITK's files hold it.
+    lattice.GetPointData().SetScalars(numpy_to_vtk(transform.coefficients.reshape(-1, 3).astype(np.float64), deep=True))
+    spline = slicer.vtkOrientedBSplineTransform()
+    spline.SetBorderModeToZero()
+    spline.SetGridDirectionMatrix(vtk_matrix(affine(axes / spacing_mm)))
+    spline.SetCoefficientData(lattice)
+    return Mapping((spline, transform.matrix))
 
 
 def vtk_matrix(matrix: np.ndarray) -> Any:

@@ -11,6 +11,7 @@ from ..compute.progress import Progress
 from ..errors import InputError
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume
+from ..preparation.scan import trimmed_mask
 from .mappings import Mapping, array_of, between
 from .nodes import Node, Scene, checked_node, quoted
 from .volumes import PlacedVolume, placed, volume_of
@@ -18,6 +19,7 @@ from .volumes import PlacedVolume, placed, volume_of
 MASK_CLASSES = ("vtkMRMLSegmentationNode", "vtkMRMLScalarVolumeNode", "vtkMRMLMarkupsROINode")
 _LABELMAP = "Binary labelmap"
 _BOX_CELLS = 64
+_NOTHING = Volume(np.zeros((1, 1, 1), bool), np.eye(4))
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Region:
         """The engine's mask for a volume in world coordinates."""
         if self.inside.to_world.linear and not self.exclude:
             return self.inside.displayed()
-        inside = self.inside.resampled(volume, self.inside.to_world.inverse(), device, report)
+        inside = self.inside.resampled(PlacedVolume(volume), None, device, report)
         if not inside.array.any():
             raise InputError(f"The region {self.inside.name} lies outside its volume. Does it belong to the other one?")
         return Volume(inside.array != self.exclude, volume.ijk_to_ras)
@@ -76,14 +78,12 @@ def frame_of(mask: Mask) -> Node:
 def region_of(mask: Mask, what: str) -> Region:
     node, exclude = mask.node, mask.exclude
     if node.IsA("vtkMRMLMarkupsROINode"):
-        inside, exclude = _box(node), exclude != bool(node.GetInsideOut())
+        marks, exclude = _box(node), exclude != bool(node.GetInsideOut())
     elif node.IsA("vtkMRMLSegmentationNode"):
-        inside = _segments(node, _segment_ids(mask, what))
+        marks = _segments(node, _segment_ids(mask, what))
     else:
-        labels = placed(node, None, what).volume
-        inside = _trimmed(np.abs(labels.array) > 0, labels.ijk_to_ras)
-    if inside is None:
-        raise InputError(f"The {what} {quoted(node)} is empty. Draw the region, or leave the mask out.")
+        marks = placed(node, None, what).volume
+    inside = trimmed_mask(marks, f"{what} {quoted(node)}")
     return Region(PlacedVolume(inside, between(frame_of(mask), None), quoted(node), labels=True), exclude)
 
 
@@ -103,16 +103,16 @@ def _segment_ids(mask: Mask, what: str) -> list[str]:
     return found
 
 
-def _box(node: Node) -> Volume | None:
+def _box(node: Node) -> Volume:
     size = np.array(node.GetSize())
     if size.min() <= 0:
-        return None
+        return _NOTHING
     cell = size / _BOX_CELLS
     cells_to_box = affine(np.diag(cell), (cell - size) / 2)
     return Volume(np.ones((_BOX_CELLS,) * 3, bool), array_of(node.GetObjectToWorldMatrix()) @ cells_to_box)
 
 
-def _segments(node: Node, ids: list[str]) -> Volume | None:
+def _segments(node: Node, ids: list[str]) -> Volume:
     # A scratch copy, so that converting surfaces or contours does not change the user's node.
     scratch = slicer.vtkMRMLSegmentationNode()
     segmentation, source = scratch.GetSegmentation(), node.GetSegmentation()
@@ -130,16 +130,7 @@ def _segments(node: Node, ids: list[str]) -> Volume | None:
         wanted.InsertNextValue(key)
     scratch.GenerateMergedLabelmapForAllSegments(merged, source.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS, None, wanted)
     if merged.IsEmpty():
-        return None
+        return _NOTHING
     matrix = vtkMatrix4x4()
     merged.GetImageToWorldMatrix(matrix)
-    labels = volume_of(merged, array_of(matrix))
-    return _trimmed(labels.array != 0, labels.ijk_to_ras)
-
-
-def _trimmed(inside: np.ndarray, ijk_to_ras: np.ndarray) -> Volume | None:
-    spans = [np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-    if not spans[0].size:
-        return None
-    cut = np.ascontiguousarray(inside[tuple(slice(span[0], span[-1] + 1) for span in spans)])
-    return Volume(cut, ijk_to_ras @ affine(shift=[span[0] for span in spans[::-1]]))
+    return volume_of(merged, array_of(matrix))

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..geometry.volume import Volume
 from ..registration.result import Result, Verdict
-from .fusion import copy_look
+from .fusion import copy_look, give_jacobian_look
 from .inputs import Inputs, Request
-from .mappings import mapping_of
 from .nodes import Node, in_scene, name_of
 from .placement import apply, checked_result, install, is_applied, put_back
 from .records import Record
@@ -24,6 +23,7 @@ class SceneRegistration:
     """Joins the scene when the result is first applied."""
     _job: "RegistrationJob" = field(repr=False)
     resampled_node: Node = None
+    jacobian_node: Node = None
 
     @property
     def fixed_node(self) -> Node:
@@ -61,22 +61,27 @@ class SceneRegistration:
 class RegistrationJob:
     """Make it and ``finish`` it on the main thread; ``run`` it on any. Nothing in the scene changes before the end."""
 
-    def __init__(self, request: Request, resample: bool = False) -> None:
+    def __init__(self, request: Request, resample: bool = False, jacobian: bool = False) -> None:
         self.request = request
         self.installed = False
         self._inputs = Inputs(request)
-        self._resample = resample
+        self._wants_resampled, self._wants_jacobian = resample, jacobian
         self._resampled: Volume | None = None
+        self._jacobian: Volume | None = None
 
     def run(self, progress: ProgressCallback | None = None, cancel: CancelCallback | None = None) -> Result:
         inputs, report = self._inputs, Progress(progress, cancel)
-        share = 0.9 if self._resample else 1
+        share = 0.9 if self._wants_resampled or self._wants_jacobian else 1
         result = inputs.register(inputs.moving, report.part(0, share))
-        if self._resample:
+        if self._wants_resampled:
             report(share, "Resampling")
-            own_to_own = inputs.fixed.to_world.then(mapping_of(result.transform), inputs.moving.to_world.inverse())
-            self._resampled = inputs.moving.resampled(inputs.fixed.volume, own_to_own, result.device, report)
-            report(1, "Done")
+            self._resampled = inputs.moving.resampled(inputs.fixed, result.transform, result.device, report)
+        if self._wants_jacobian:
+            from ..transforms.deformable import jacobian
+
+            report(0.95, "Mapping the Jacobian")
+            self._jacobian = jacobian(result.transform, inputs.displayed_fixed(report)[0], device=result.device)
+        report(1, "Done")
         return result
 
     def finish(self, result: Result) -> SceneRegistration:
@@ -93,11 +98,18 @@ class RegistrationJob:
         check_unchanged(scene, fixed, inputs.fixed)
         check_unchanged(scene, moving, inputs.moving)
         name = f"{name_of(moving)} to {name_of(fixed)}"
-        install(scene, registration.transform_node, name, inputs.result_parent(), fixed, moving, self.request.followers)
+        parent = inputs.result_parent()
+        install(scene, registration.transform_node, name, parent, fixed, moving, self.request.followers)
         self.installed = True
         if self._resampled is not None:
             registration.resampled_node = add_volume(
                 scene, self._resampled, f"{name} resampled", fixed.GetParentTransformNode(), inputs.moving.labels
             )
             copy_look(moving, registration.resampled_node)
-            self._resampled = None
+        if self._jacobian is not None:
+            # It lies where the result starts: on the fixed volume's own grid, or under a warp on the displayed one.
+            grid = inputs.fixed.volume if inputs.fixed.to_world.linear else self._jacobian
+            values = Volume(self._jacobian.array, grid.ijk_to_ras)
+            registration.jacobian_node = add_volume(scene, values, f"{name} Jacobian", parent)
+            give_jacobian_look(registration.jacobian_node)
+        self._resampled = self._jacobian = None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from ..errors import InputError
 from ..geometry.background import background_value, padding_value
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume
-from .mappings import Mapping, array_of, between, vtk_matrix
+from ..transforms.base import Transform
+from .mappings import Mapping, array_of, between, mapping_of, vtk_matrix
 from .nodes import Node, Scene, add_node, checked_node, in_scene, quoted, set_parent
 from .warping import grid_around, image_of, warped_voxels
 
@@ -28,8 +29,8 @@ class PlacedVolume:
     """A node's own voxels, not copied, and where its parents put them. Any thread may use it."""
 
     volume: Volume
-    to_world: Mapping
-    name: str
+    to_world: Mapping = field(default_factory=Mapping)
+    name: str = ""
     labels: bool = False
 
     def displayed(self, check: Callable[[], None] = lambda: None) -> Volume:
@@ -43,22 +44,24 @@ class PlacedVolume:
         padding = None if self.labels else padding_value(self.volume)
         return replace(self.volume, array=voxels, ijk_to_ras=grid.ijk_to_ras, padding=padding)
 
-    def resampled(self, grid: Volume, grid_to_own: Mapping, device: str, report: Progress) -> Volume:
-        """The voxels on another grid, interpolated once. ``grid_to_own`` maps that grid's RAS to the node's own."""
-        if grid_to_own.linear:
+    def resampled(self, like: "PlacedVolume", transform: Transform | None, device: str, report: Progress) -> Volume:
+        """The voxels on the own grid of ``like``, interpolated once. ``transform`` maps its world points to ours."""
+        if self.to_world.linear and like.to_world.linear:
             from ..transforms.resampling import resample
 
-            return resample(
-                self.volume,
-                grid_to_own.matrix,
-                grid,
+            voxels = resample(
+                self.displayed(),
+                transform,
+                like.displayed(),
                 interpolation="labels" if self.labels else "linear",
                 device=device,
                 cancel=report.cancel,
-            )
-        fill = 0 if self.labels else background_value(self.volume)
-        voxels = warped_voxels(self.volume, grid_to_own, grid, fill, self.labels, report.check)
-        return replace(self.volume, array=voxels, ijk_to_ras=grid.ijk_to_ras)
+            ).array
+        else:
+            own_to_own = like.to_world.then(mapping_of(transform), self.to_world.inverse())
+            fill = 0 if self.labels else background_value(self.volume)
+            voxels = warped_voxels(self.volume, own_to_own, like.volume, fill, self.labels, report.check)
+        return replace(self.volume, array=voxels, ijk_to_ras=like.volume.ijk_to_ras)
 
 
 def checked_volume_node(scene: Scene, node: Node, what: str) -> Node:
