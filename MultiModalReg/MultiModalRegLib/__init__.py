@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .transforms.dicom_files import write_dicom_registration as write_dicom_registration
     from .transforms.files import read_transform as read_transform
     from .transforms.linear import LinearTransform as LinearTransform
+    from .transforms.masks import excluding as excluding
     from .transforms.resampling import resample as resample
 
 # Names load on first use, so that Slicer's start-up and ``--help`` do not pay for the engine.
@@ -46,6 +47,7 @@ _HOMES = {
     "Volume": "geometry.volume",
     "configure": "compute",
     "list_series": "io",
+    "excluding": "transforms.masks",
     "jacobian": "transforms.deformable",
     "read_transform": "transforms.files",
     "read_volume": "io",

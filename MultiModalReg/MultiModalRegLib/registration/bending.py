@@ -7,12 +7,13 @@ import numpy as np
 from ..compute import Buffer, Workspace
 from ..compute.device import teams_for_rows
 from ..compute.source import constant, record, rows, struct
-from ..metrics.measures import Measure
+from ..metrics.measures import Measure, Parzen
 from ..preparation.pyramid import Level
 from ..transforms.fields import Field, interpolate, point_teams
 from .grids import Grid, stencil
 
-_LEAST_CONTRAST = 0.02
+_LEAST_CONTRAST = 0.04
+_MOMENTUM = 0.9
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Penalty:
     """Of second differences in the whole displacement."""
     damping: float
     """Of this grid's own displacement."""
+    anchoring: float
+    """Of the logarithm of the whole displacement. It holds aligned tissue still, and lets go of tissue that moved."""
+    slack_mm: float
 
 
 class Bending:
@@ -58,7 +62,7 @@ class Bending:
         self,
         target: list[Level],
         pose: np.ndarray,
-        measure: Measure,
+        measures: dict[Measure, float],
         penalty: Penalty,
         steps: int,
         bodies: np.ndarray | None = None,
@@ -88,8 +92,10 @@ class Bending:
             spacing=grid.spacing_mm,
             smoothness=penalty.smoothness,
             damping=penalty.damping,
+            anchoring=penalty.anchoring,
+            slack=penalty.slack_mm**2,
             bound=grid.bound_mm,
-            momentum=0.9,
+            momentum=_MOMENTUM,
             node_count=len(self.nodes),
             nodes=workspace.upload(self.nodes),
             bodies=len(starts) - 1,
@@ -99,10 +105,12 @@ class Bending:
             ahead=[workspace.zeros(self.reached.shape, self.reached.dtype).address for _ in range(2)],
             pulls=workspace.zeros(self.tissue.shape, struct("Pull")),
             felt=self.felt,
-            tallies=workspace.empty((groups, 2 if "local" in measure.fields else constant("MAX_CELLS")), np.int32),
+            tallies=workspace.empty((groups, constant("MAX_CELLS")), np.int32),
+            shares=workspace.empty((groups, 2), np.float32),
             slopes=workspace.zeros(constant("MAX_CELLS"), np.float32),
             history=history,
-            **measure.fields,
+            parzen_weight=sum(weight for measure, weight in measures.items() if isinstance(measure, Parzen)),
+            **{name: value for measure in measures for name, value in measure.fields.items()},
         )
         return workspace.download(history)
 

@@ -63,8 +63,7 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     # A small field finds chance matches, and a chance match is rarely far ahead of the next one.
     convincing = lead(best, home) >= (0.25 + 0.75 * doubt) * needed
     convincing &= not doubt or lead(best, rival_of(best)) >= doubt * needed
-    overlap_at_start = pair.climb(prior.start[None], Parzen(), pair.coarsest, 1024).overlaps[0]
-    plausible = overlap_at_start >= _PLAUSIBLE_OVERLAP * overlaps.max()
+    plausible = pair.overlap(prior.start) >= _PLAUSIBLE_OVERLAP * overlaps.max()
     held = plausible and not convincing and (doubt > 0 or near.any())
     chosen = home if held else best
     rival = rival_of(chosen)

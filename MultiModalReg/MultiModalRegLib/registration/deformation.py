@@ -1,7 +1,6 @@
 """The deformable stage: grids of nodes from coarse to fine, composed into one B-spline."""
 
 import math
-from collections.abc import Callable
 from itertools import product
 
 import numpy as np
@@ -23,6 +22,13 @@ from .rigidity import bodies
 _NODES_ACROSS = 22
 _COARSEST_NODES_ACROSS = 3
 _LEAST_VOXELS_PER_NODE = 4
+_VOXELS_PER_NODE = 8
+_PATCH_VOXELS = 3
+_STEPS = 24
+_SMOOTHNESS = 3.0
+_DAMPING = 0.5
+_ANCHORING = 0.15
+_SLACK = 0.05
 _LEAST_JACOBIAN = 0.02
 
 
@@ -35,7 +41,7 @@ def check_node_spacing(fixed: Scan, moving: Scan, options: Options) -> None:
 def deform(
     pair: Pair,
     fixed_to_moving: np.ndarray,
-    measure: Measure,
+    measures: dict[Measure, float],
     options: Options,
     rigid: tuple[np.ndarray, np.ndarray],
     report: Progress,
@@ -59,21 +65,21 @@ def deform(
     for number, spacing_mm in enumerate(spacings):
         report(number / len(spacings), "Deforming")
         grid = Grid(box_mm, spacing_mm)
-        level = int(np.abs(np.log(np.array(pair.resolutions_mm) * 6 / spacing_mm)).argmin())
+        level = int(np.abs(np.log(np.array(pair.resolutions_mm) * _VOXELS_PER_NODE / spacing_mm)).argmin())
         tied = None
         if len(own_points) or len(other_points):
-            back: Callable[[np.ndarray], np.ndarray] = lambda points: map_points(np.linalg.inv(linear), points)  # noqa: E731
+            carried = map_points(np.linalg.inv(linear), other_points)
             if len(other_points) and field.coefficients is not None:
-                back = InverseTransform(exported(workspace.download(field.coefficients)), workspace).fitted
-            tied = bodies(grid, map_points(to_frame, np.concatenate([own_points, back(other_points)])))
+                so_far = exported(workspace.download(field.coefficients))
+                carried = InverseTransform(so_far, workspace).fitted(other_points)
+            tied = bodies(grid, map_points(to_frame, np.concatenate([own_points, carried])))
         coefficients = workspace.empty((*grid.lattice_size[::-1], 3), np.float32)
-        channels = target.channels(level, measure)
+        channels = target.channels(level, next(iter(measures)))
         with workspace.scope():
-            patch_mm = 4 * pair.resolutions_mm[level]
+            patch_mm = _PATCH_VOXELS * pair.resolutions_mm[level]
             bending = Bending(workspace, grid, field, source.levels[level], patch_mm, number)
-            penalty = _penalty(pair, spacing_mm, pair.resolutions_mm[level], options.stiffness)
-            steps = 24 if number == len(spacings) - 1 else 40
-            values = bending.fit(channels, pose, measure, penalty, steps, tied)
+            penalty = _penalty(pair, spacing_mm, options.stiffness)
+            values = bending.fit(channels, pose, measures, penalty, _STEPS, tied)
             bending.compose(coefficients)
         field = Field(coefficients, grid.lattice_to_frame)
         stages.append(Stage(f"Deformable, nodes {spacing_mm:.3g} mm apart", tuple(values.tolist())))
@@ -90,7 +96,7 @@ def deform(
 
 
 def without_folds(workspace: Workspace, field: Field) -> tuple[np.ndarray, np.ndarray, float]:
-    """The field's coefficients, shrunk until nothing folds; its Jacobians on the lattice; and the share that is left."""
+    """The coefficients, shrunk until nothing folds; the Jacobians on the lattice; and the share that is left."""
     assert field.coefficients is not None
     coefficients, share = workspace.download(field.coefficients), 1.0
     shape = coefficients.shape[:3]
@@ -121,17 +127,24 @@ def _shared_box(source: Scan, target: Scan, pose: np.ndarray) -> np.ndarray:
 
 
 def _spacings(pair: Pair, box_mm: np.ndarray, options: Options) -> list[float]:
-    """The node spacing of each grid."""
+    """The node spacing of each grid. A coarse one comes twice, which doubles its reach at little cost."""
     size_mm = pair.smaller.scan.size_mm
     finest = options.node_spacing
     if isinstance(finest, str):
         finest = max(size_mm / _NODES_ACROSS, _LEAST_VOXELS_PER_NODE * pair.resolutions_mm[0])
     check_spacing(box_mm, finest)
     halvings = max(0, round(math.log2(size_mm / _COARSEST_NODES_ACROSS / finest)))
-    return [finest * 2**count for count in range(halvings, 0, -1) for _ in range(2)] + [finest] * 1
+    return [finest * 2**count for count in range(halvings, 0, -1) for _ in range(2)] + [finest]
 
 
-def _penalty(pair: Pair, spacing_mm: float, resolution_mm: float, stiffness: float) -> Penalty:
+def _penalty(pair: Pair, spacing_mm: float, stiffness: float) -> Penalty:
+    """Grids finer than the usual one have fewer voxels to each node, and are held more firmly."""
     usual_mm = pair.smaller.scan.size_mm / _NODES_ACROSS
-    smoothness = stiffness * 2.0 * (usual_mm / spacing_mm) ** 1 / spacing_mm**2
-    return Penalty(smoothness, stiffness * 0.5 / spacing_mm**2)
+    finer = max(usual_mm / spacing_mm, 1)
+    per_square_mm = stiffness / spacing_mm**2
+    return Penalty(
+        smoothness=_SMOOTHNESS * finer * per_square_mm,
+        damping=_DAMPING * per_square_mm,
+        anchoring=_ANCHORING * stiffness * min(usual_mm / spacing_mm, 1) ** 2,
+        slack_mm=_SLACK * usual_mm,
+    )

@@ -9,7 +9,7 @@ import numpy as np
 from ..compute import Workspace
 from ..errors import InputError
 from ..metrics.ascent import Ascent, Summits, climb
-from ..metrics.measures import Local, Measure
+from ..metrics.measures import Local, Measure, Parzen
 from ..preparation.pyramid import Level, pyramid, shrink, steepness
 from ..preparation.samples import Outline, Samples
 from ..preparation.scan import Scan
@@ -45,6 +45,11 @@ class Side:
         if key not in self._samples:
             self._samples[key] = self.outline.draw(self.levels[level], *key[1:])
         return self._samples[key]
+
+    def usable_share(self, level: int, count: int) -> float:
+        """The share of single samples that miss no voxel."""
+        own = self._workspace.download(self.samples(level, count, Parzen()).planes)[3]
+        return max(np.count_nonzero(own >= 0), 1) / count
 
     def channels(self, level: int, measure: Measure) -> list[Level]:
         """What a measure reads of this scan as the target."""
@@ -104,6 +109,11 @@ class Pair:
         ascent = Ascent(steps, _REACH * resolution_mm, tolerance * resolution_mm, affine)
         drawn = self.source.samples(level, samples, measure)
         return climb(self.workspace, drawn, self.target.channels(level, measure), poses, measure, ascent)
+
+    def overlap(self, pose: np.ndarray) -> float:
+        """The share of the source's structure that the target covers."""
+        middle = self.climb(pose[None], Parzen(), self.middle, 2048).overlaps[0]
+        return float(middle / self.source.usable_share(self.middle, 2048))
 
     def distances_mm(self, poses: np.ndarray, pose: np.ndarray) -> np.ndarray:
         """How far each pose puts the source's structure from where ``pose`` does, as a root mean square."""

@@ -9,10 +9,11 @@ from ..geometry.matrices import map_points
 from ..geometry.volume import Volume
 from ..preparation.scan import trimmed_mask
 from .grids import Grid
+from .options import Options
 
 BONE_HU = 200
 _SMALLEST_BONE_VOXELS = 30
-_TIED_STEPS = 3.0
+_TIED_STEPS = 3.9
 
 
 def rigid_points(mask: Volume) -> np.ndarray:
@@ -33,11 +34,17 @@ def bone_points(volume: Volume) -> np.ndarray | None:
     return map_points(volume.ijk_to_ras, np.transpose(kji[::-1])[large])
 
 
-def rigid_regions(fixed: Volume, moving: Volume, mask: Volume | None, bone: bool) -> tuple[np.ndarray, np.ndarray]:
+def rigid_regions(
+    fixed: Volume, moving: Volume, mask: Volume | None, options: Options
+) -> tuple[np.ndarray, np.ndarray]:
     """The points that must move rigidly, in fixed RAS and in moving RAS."""
     none = np.empty((0, 3))
+    if options.model == "affine" and (mask is not None or options.bone == "rigid"):
+        raise InputError("An affine transform cannot keep a region rigid. Choose the model rigid or deformable.")
+    if options.model != "deformable":
+        return none, none
     in_fixed, in_moving = none if mask is None else rigid_points(mask), none
-    if bone:
+    if options.bone == "rigid":
         if (found := bone_points(fixed)) is not None:
             in_fixed = np.concatenate([in_fixed, found])
         elif (found := bone_points(moving)) is not None:

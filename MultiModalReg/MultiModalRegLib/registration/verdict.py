@@ -6,13 +6,14 @@ import numpy as np
 
 from ..geometry.volume import Volume
 from .contest import Outcome
-from .result import Verdict
+from .result import Deformation, Verdict
 
 Finding = tuple[Verdict, str]
 
 _LEAST_OVERLAP, _FAIR_OVERLAP = 0.1, 0.3
 _LEAST_STRENGTH, _FAIR_STRENGTH = 1.12, 1.5
 _MOST_STRETCH = 1.2
+_MOST_VOLUME_CHANGE = 5.0
 
 
 def judge(findings: list[Finding]) -> tuple[Verdict, list[str]]:
@@ -56,3 +57,13 @@ def scale_findings(matrix: np.ndarray) -> Iterator[Finding]:
     worst = stretches[np.abs(np.log(stretches)).argmax()]
     if not 1 / _MOST_STRETCH <= worst <= _MOST_STRETCH:
         yield Verdict.CHECK, f"The transform scales one direction by {worst:.2f}, which is implausible for one subject."
+
+
+def deformation_findings(deformation: Deformation) -> Iterator[Finding]:
+    least, greatest = deformation.least_jacobian, deformation.greatest_jacobian
+    if deformation.kept_share < 1:
+        yield Verdict.CHECK, f"The deformation would have folded, so it was shrunk to {deformation.kept_share:.0%}."
+    if least < 1 / _MOST_VOLUME_CHANGE or greatest > _MOST_VOLUME_CHANGE:
+        yield Verdict.CHECK, "The deformation changes some volumes implausibly. Try a higher stiffness."
+    moves = f"The deformation moves tissue by {deformation.mean_mm:.1f} mm on average"
+    yield Verdict.GOOD, f"{moves}, and scales volumes by {least:.2f} to {greatest:.2f}."

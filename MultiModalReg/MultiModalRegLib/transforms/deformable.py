@@ -16,6 +16,7 @@ from .fields import Field, inverse_coefficients, jacobians, turned
 from .linear import as_linear
 
 _RESIDUAL_POINTS = 1 << 14
+_REFINED_UP_TO = 1 << 22
 _POLISHED_MM = 1e-4
 _POLISHING_STEPS = 30
 
@@ -70,6 +71,8 @@ class InverseTransform(DeformableTransform):
         self._forward = forward
         carried = forward.matrix @ forward.grid_to_ras
         axes = nearest_orthogonal(carried[:3, :3]) * np.linalg.norm(carried[:3, :3], axis=0)
+        if forward.coefficients.size <= _REFINED_UP_TO:
+            axes /= 1.5  # Where the deformation compresses, its inverse has finer detail.
         corners = list(product(*((0, count - 1) for count in forward.coefficients.shape[2::-1])))
         box = map_points(carried, corners) @ np.linalg.inv(axes).T
         grid_to_ras = affine(axes, axes @ box.min(axis=0))

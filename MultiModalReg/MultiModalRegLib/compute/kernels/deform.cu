@@ -98,10 +98,13 @@ struct Bend {
     Patches patches;
     const Level* targets;
     Parzen parzen;
+    float parzen_weight;
     Local local;
     float spacing;
     float smoothness;
     float damping;
+    float anchoring;  // of a penalty that grows as the logarithm of the whole displacement
+    float slack;      // the square of a displacement at which that penalty starts to give way
     float bound;  // on each node's displacement
     float momentum;
     int node_count;
@@ -114,6 +117,7 @@ struct Bend {
     Pull* pulls;     // for each lattice point
     Pull* felt;      // for each node in use
     int* tallies;    // [group][MAX_CELLS]
+    float* shares;   // [group][2]
     float* slopes;   // [MAX_CELLS], from the step before
     float* history;  // [steps]
 };
@@ -124,7 +128,7 @@ template <int CHANNELS> OUTLINED void pull_patches(const Bend& args, int group, 
     Real totals[2] = {};
     FOR_ITEMS(item, lesser(GROUP, patches.count - group * GROUP)) {
         const int first = group * GROUP + item;
-        Real map[12], shift[3], jitter[3], sums[9] = {}, mean[3] = {};
+        Real map[12], shift[3], jitter[3], mean[3] = {};
         for (int lane = 0; lane < LANES; ++lane) {
             int point[3];
             unravel(greater(patches.points[first + lane], 0), args.grid.lattice, point);
@@ -140,24 +144,31 @@ template <int CHANNELS> OUTLINED void pull_patches(const Bend& args, int group, 
             map_point(map, point, ijk);
             return load(patches.own + (int64)member * patches.count + first);
         };
-        const auto use = [&](int, Real pull, const Real(&slope)[3]) {
-            Real along[3];
-            UNROLL for (int a = 0; a < 3; ++a) along[a] = map[a] * slope[0] + map[4 + a] * slope[1] + map[8 + a] * slope[2];
+        const auto add = [&](Real(&to)[9], Real pull, const Real(&slope)[3]) {
             UNROLL for (int a = 0; a < 3; ++a) {
-                sums[a] += pull * along[a];
-                sums[3 + a] += along[a] * along[a];
-                sums[6 + a] += along[(a + 1) % 3] * along[(a + 2) % 3];
-                mean[a] += along[a];
+                to[a] += pull * slope[a];
+                to[3 + a] += slope[a] * slope[a];
+                to[6 + a] += slope[(a + 1) % 3] * slope[(a + 2) % 3];
             }
         };
-        Real stiffness = splat(1.f / PATCH);
+        Real shared[9] = {}, fitted[9] = {}, stiffness = {};
+        const auto see = [&](Real own, const Reading& reading) {
+            if (!args.parzen_weight) return;
+            const Int cell = count_pair(args.parzen, counts, own, reading.value, reading.valid & (own >= 0.f));
+            const Real gain = gather(args.slopes, cell);
+            add(shared, splat(1.f), {gain * reading.slope[0], gain * reading.slope[1], gain * reading.slope[2]});
+        };
         if constexpr (CHANNELS) {
-            const Fit fit = fit_patch<CHANNELS>(args.local, args.targets, place, use);
+            const auto use = [&](int, Real pull, const Real(&slope)[3]) {
+                add(fitted, pull, slope);
+                UNROLL for (int a = 0; a < 3; ++a) mean[a] += slope[a];
+            };
+            const Fit fit = fit_patch<CHANNELS>(args.local, args.targets, place, use, see);
             // A slope that the whole patch shares only changes its mean, which the fit ignores.
             const Real per_pair = 1.f / greater(fit.pairs, splat(1.f));
             UNROLL for (int a = 0; a < 3; ++a) {
-                sums[3 + a] -= mean[a] * mean[a] * per_pair;
-                sums[6 + a] -= mean[(a + 1) % 3] * mean[(a + 2) % 3] * per_pair;
+                fitted[3 + a] -= mean[a] * mean[a] * per_pair;
+                fitted[6 + a] -= mean[(a + 1) % 3] * mean[(a + 2) % 3] * per_pair;
             }
             stiffness = fit.stiffness;
             totals[0] += fit.weight * fit.share, totals[1] += fit.weight;
@@ -166,34 +177,39 @@ template <int CHANNELS> OUTLINED void pull_patches(const Bend& args, int group, 
             for (int member = 0; member < PATCH; ++member) {
                 Real ijk[3];
                 const Real own = place(member, ijk);
-                const Reading reading = trilinear(level, ijk);
-                const Int cell = count_pair(args.parzen, counts, own, reading.value, reading.valid & (own >= 0.f));
-                const Real gain = gather(args.slopes, cell);
-                use(member, stiffness, {gain * reading.slope[0], gain * reading.slope[1], gain * reading.slope[2]});
+                see(own, trilinear(level, ijk));
             }
         }
-        UNROLL for (int n = 3; n < 9; ++n) sums[n] *= stiffness;
+        // From the target's voxels back to the source's millimetres.
+        Real bent[3][3], sums[9];
+        UNROLL for (int n = 0; n < 9; ++n) shared[n] = args.parzen_weight / PATCH * shared[n] + (n < 3 ? fitted[n] : stiffness * fitted[n]);
+        const auto column = [&](int a, const Real* v) { return map[a] * v[0] + map[4 + a] * v[1] + map[8 + a] * v[2]; };
+        UNROLL for (int r = 0; r < 3; ++r) {
+            const Real row[3] = {shared[r == 0 ? 3 : 9 - r], shared[r == 1 ? 4 : 8 - r], shared[r == 2 ? 5 : 7 - r]};
+            UNROLL for (int a = 0; a < 3; ++a) bent[a][r] = column(a, row);
+        }
+        UNROLL for (int a = 0; a < 3; ++a)
+            sums[a] = column(a, shared), sums[3 + a] = column(a, bent[a]), sums[6 + a] = column((a + 1) % 3, bent[(a + 2) % 3]);
         for (int lane = 0; lane < LANES; ++lane)
             if (const int point = patches.points[first + lane]; point >= 0)
                 UNROLL for (int n = 0; n < 9; ++n) args.pulls[point].parts[n / 3].v[n % 3] = lane_of(sums[n], lane);
     }
-    if constexpr (CHANNELS) team_sums(totals, (float*)counts);
+    if constexpr (CHANNELS) team_sums(totals, args.shares + 2 * group);
 }
 
 // The measure from all groups' tallies and, for MI, the next step's slopes as those of one sample's own term.
 INLINE void total_groups(const Bend& args, int groups, float& value) {
     TEAM_LOCAL ParzenRoom room;
     TEAM_LOCAL float pairs;
-    if (args.local.channels) {
-        Real totals[2] = {};
-        FOR_ITEMS(group, groups) UNROLL for (int n = 0; n < 2; ++n)
-            totals[n] += where(items(group) < groups, gather((const float*)args.tallies + n, lesser(items(group), splat(groups - 1)) * 2));
-        team_sums(totals, room.sums);
-        if (IS_LEADER) value = room.sums[0] / greater(room.sums[1], 1e-6f);
-        return;
+    if (args.parzen_weight) {
+        parzen_slopes(args.parzen, args.tallies, groups, room, args.slopes, value, pairs);
+        FOR_ITEMS(c, args.parzen.bins * args.parzen.bins) store(args.slopes + c, load(args.slopes + c) * pairs);
     }
-    parzen_slopes(args.parzen, args.tallies, groups, room, args.slopes, value, pairs);
-    FOR_ITEMS(c, args.parzen.bins * args.parzen.bins) store(args.slopes + c, load(args.slopes + c) * pairs);
+    if (!args.local.channels) return;
+    Real totals[2] = {};
+    FOR_EACH(group, groups) UNROLL for (int n = 0; n < 2; ++n) lane_of(totals[n], 0) += args.shares[2 * group + n];
+    team_sums(totals, room.sums);
+    if (IS_LEADER) value = (args.parzen_weight ? args.parzen_weight * value : 0) + room.sums[0] / greater(room.sums[1], 1e-6f);
 }
 
 INLINE void curvature_of(const Pull& pull, float* matrix) {
@@ -217,7 +233,11 @@ INLINE void move_node(const Bend& args, int step, int number) {
     Pull pull = collect(args.grid, args.pulls, node);
     add_scaled(pull.parts[0], -args.smoothness, bending(args.grid, args.base, args.ahead[step % 2], index));
     add_scaled(pull.parts[0], -args.damping, goal);
-    UNROLL for (int a = 0; a < 3; ++a) pull.parts[1].v[a] += BENDING_CURVATURE * args.smoothness + args.damping;
+    Quad whole = args.base[index];
+    add_scaled(whole, 1, goal);
+    const float anchor = args.anchoring / (dot<3>(whole.v, whole.v) + args.slack);
+    add_scaled(pull.parts[0], -anchor, whole);
+    UNROLL for (int a = 0; a < 3; ++a) pull.parts[1].v[a] += BENDING_CURVATURE * args.smoothness + args.damping + anchor;
     args.felt[number] = pull;
     if (number >= args.body_starts[0]) return;
     float curvature[9], change[3], uphill = 0;
@@ -286,14 +306,14 @@ KERNEL(bend, Bend) {
     const int phases = args.bodies ? PHASES : PHASES - 1, step = round / phases;
     const int groups = (args.patches.count + GROUP - 1) / GROUP;
     if (round % phases == 0 && team < groups) {
-        const int cells = args.local.channels ? 2 : args.parzen.bins * args.parzen.bins;
+        const int cells = args.parzen.bins * args.parzen.bins;
         FOR_EACH(c, cells) counts[c] = 0;
         team_sync();
         if (args.local.channels == 1) pull_patches<1>(args, team, args.ahead[step % 2], counts);
         else if (args.local.channels == 2) pull_patches<2>(args, team, args.ahead[step % 2], counts);
         else pull_patches<0>(args, team, args.ahead[step % 2], counts);
         team_sync();
-        FOR_EACH(c, cells) args.tallies[(int64)team * (args.local.channels ? 2 : MAX_CELLS) + c] = counts[c];
+        FOR_EACH(c, cells) args.tallies[(int64)team * MAX_CELLS + c] = counts[c];
     } else if (round % phases == 1) {
         if (team == 0) total_groups(args, groups, args.history[step]);
         else FOR_EACH(n, lesser(GROUP, args.node_count - (team - 1) * GROUP)) move_node(args, step, (team - 1) * GROUP + n);

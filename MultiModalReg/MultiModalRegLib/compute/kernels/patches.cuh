@@ -14,10 +14,15 @@ struct Fit {
     Real stiffness;  // the curvature of weight * share is about this times the sum of the slopes' outer products
 };
 
+struct Blind {
+    MEMBER void operator()(Real, const Reading&) const {}
+};
+
 // `place(member, ijk)` gives a sample's position in the target and returns its own intensity. `use(member, pull,
 // slope)` then gets the fit's slope along i, j and k there; the derivative of weight * share is `pull` times that.
-template <int CHANNELS, class Place, class Use>
-INLINE Fit fit_patch(const Local local, const Level* targets, Place place, Use use) {
+// `see(own, reading)` gets what was read of the first channel.
+template <int CHANNELS, class Place, class Use, class See = Blind>
+INLINE Fit fit_patch(const Local local, const Level* targets, Place place, Use use, See see = {}) {
     Real own[PATCH], values[CHANNELS][PATCH], slopes[CHANNELS][PATCH][3], count = {}, means[CHANNELS + 1] = {};
     Level level = targets[0];
     for (int m = 0; m < PATCH; ++m) {
@@ -27,6 +32,7 @@ INLINE Fit fit_patch(const Local local, const Level* targets, Place place, Use u
         UNROLL for (int c = 0; c < CHANNELS; ++c) {
             level.voxels = targets[c].voxels;
             const Reading reading = trilinear(level, ijk);
+            if (c == 0) see(intensity, reading);
             valid = valid & reading.valid;
             values[c][m] = reading.value;
             means[c] += where(valid, reading.value);
