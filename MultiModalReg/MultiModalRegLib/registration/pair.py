@@ -49,7 +49,7 @@ class Side:
     def usable_share(self, level: int, count: int) -> float:
         """The share of single samples that miss no voxel."""
         own = self._workspace.download(self.samples(level, count, Parzen()).planes)[3]
-        return max(np.count_nonzero(own >= 0), 1) / count
+        return max(int(np.count_nonzero(own >= 0)), 1) / count
 
     def channels(self, level: int, measure: Measure) -> list[Level]:
         """What a measure reads of this scan as the target."""
