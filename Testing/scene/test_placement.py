@@ -170,3 +170,24 @@ def test_memory_survives_merging_into_another_scene(session, logic, scene, twin,
     copy = scene.GetFirstNodeByName("Twin 1")
     logic.put_back(copy)
     assert np.allclose(mrml.shown(copy), start) and twin.aligned(fixed, moving)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_order_of_runs_and_switches_aligns_and_spares_the_fixed_volume(logic, scene, twin, seed):
+    random, results = np.random.default_rng(seed), []
+    parents = [None, *(mrml.linear_node(scene, mrml.motion(30 + n)) for n in range(2))]
+    volumes = [mrml.under(twin(n), parents[random.integers(3)]) for n in range(4)]
+    for _ in range(25):
+        fixed, moving, other = (volumes[n] for n in random.permutation(4)[:3])
+        earlier = results[random.integers(len(results))] if results and random.random() < 0.5 else None
+        fixed = earlier.fixed_node if earlier else fixed
+        was = mrml.shown(fixed)
+        if earlier is None:
+            results.append(logic.register(fixed, moving, followers=[other] if random.random() < 0.3 else []))
+            assert twin.aligned(fixed, moving)
+        elif earlier.applied:
+            earlier.put_back()
+        else:
+            earlier.apply()
+            assert earlier.applied
+        assert np.allclose(mrml.shown(fixed), was)

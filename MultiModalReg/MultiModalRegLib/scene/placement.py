@@ -33,6 +33,7 @@ FOLLOWERS = "MultiModalReg.Followers"
 BEFORE = "MultiModalReg.Before"
 """On a result or link: the parent that its children had."""
 _PUT_BACK = "MultiModalReg.PutBack"
+"""On a result whose volume we took from under it, and not the user."""
 _OUTDATED = "MultiModalReg.Outdated"
 _LINKED = "MultiModalReg.Linked"
 """On a link, which is a transform that holds one node in place under a new parent: that node."""
@@ -142,7 +143,6 @@ def _apply(result: Node) -> None:
             _move(node, result, fixed)
         else:
             _move(node, _link(node, to_moving(node, moving), result), fixed)
-    result.SetNodeReferenceID(_PUT_BACK, None)
 
 
 def put_back(result: Node) -> None:
@@ -164,7 +164,6 @@ def _put_back(result: Node, still: Node) -> None:
             _move(node, link.GetNodeReference(BEFORE), still)
             _remove_if_unused(link)
     _move(moving, before, still)
-    result.SetNodeReferenceID(_PUT_BACK, moving.GetID())
 
 
 def _move(node: Node, parent: Node, still: Node) -> None:
@@ -176,8 +175,12 @@ def _move(node: Node, parent: Node, still: Node) -> None:
         if result.GetNodeReference(FIXED) is not None and result not in stay
     ]
     handles = _handles(node, results)
+    if (left := applied_result(node)) is not None:
+        left.SetNodeReferenceID(_PUT_BACK, node.GetID())
     for each in (node, *handles):
         set_parent(each, parent)
+    if (entered := applied_result(node)) is not None:
+        entered.SetNodeReferenceID(_PUT_BACK, None)
 
 
 def _handles(fixed: Node, results: list[Node]) -> list[Node]:
