@@ -175,6 +175,17 @@ def test_failed_result_waits_to_be_asked_for_and_a_rival_can_be_tried(tab, scene
     assert twin.aligned(fixed, moving) and tab.result.verdict.text == "Failed" and not tab.result.use_button.visible
 
 
+def test_earlier_result_stays_applied_after_a_failure_and_can_be_shown_again(tab, twin, oracle):
+    fixed, moving = twin(), twin(1)
+    choose(tab, fixed, moving)
+    run(tab)
+    oracle.changes["verdict"] = mmr.Verdict.FAILED
+    run(tab)
+    assert twin.aligned(fixed, moving) and tab.result.chosen.value is None
+    pick(tab.result.chosen.widget, moving.GetParentTransformNode())
+    assert tab.result.verdict.text == "Good" and not tab.result.use_button.visible
+
+
 def test_hardened_volume_cannot_be_moved_twice(tab, twin, oracle):
     moving = twin(1)
     choose(tab, twin(), moving)

@@ -1,5 +1,6 @@
 """The convergence plot. It is drawn in the panel, so that it takes no view and adds no node."""
 
+import math
 import re
 from collections.abc import Sequence
 from itertools import groupby, pairwise
@@ -7,7 +8,8 @@ from typing import Any
 
 import qt
 
-WIDTH, HEIGHT = 320, 120
+_WIDTH, _ROW_HEIGHT = 320, 110
+_STAGES_IN_A_ROW = 6
 _TEXT_HEIGHT = 16
 _GAP = 6
 _SHARPNESS = 2
@@ -17,7 +19,10 @@ _LINE, _FRAME = "#2f8fdd", "#808080"
 
 def convergence_picture(stages: Sequence[tuple[str, Sequence[float]]]) -> Any:
     """A ``QPixmap`` of the metric over each stage's steps. Stages are not comparable, so each has its own scale."""
-    picture = qt.QPixmap(WIDTH * _SHARPNESS, HEIGHT * _SHARPNESS)
+    drawn = [(name, values) for name, values in stages if values]
+    rows = math.ceil(len(drawn) / _STAGES_IN_A_ROW) or 1
+    columns = math.ceil(len(drawn) / rows) or 1
+    picture = qt.QPixmap(_WIDTH * _SHARPNESS, rows * _ROW_HEIGHT * _SHARPNESS)
     picture.setDevicePixelRatio(_SHARPNESS)
     picture.fill(qt.QColor(0, 0, 0, 0))
     painter = qt.QPainter(picture)
@@ -26,24 +31,26 @@ def convergence_picture(stages: Sequence[tuple[str, Sequence[float]]]) -> Any:
         font = qt.QFont()
         font.setPixelSize(10)
         painter.setFont(font)
-        _draw_stages(painter, [(name, values) for name, values in stages if values])
+        for first in range(0, len(drawn), columns):
+            _draw_row(painter, drawn[first : first + columns], _WIDTH / columns)
+            painter.translate(qt.QPointF(0, _ROW_HEIGHT))
     finally:
         painter.end()
     return picture
 
 
-def _draw_stages(painter: Any, stages: list[tuple[str, Sequence[float]]]) -> None:
+def _draw_row(painter: Any, stages: list[tuple[str, Sequence[float]]], width: float) -> None:
     """A stage's name is its kind and, after a comma, its scale. Neighbours of one kind share that word."""
-    width, left = WIDTH / max(len(stages), 1), 0.0
+    left = 0.0
     for kind, group in groupby(stages, lambda stage: stage[0].split(",")[0]):
         first = left
         for name, values in group:
             _draw_curve(painter, values, left + _GAP / 2, width - _GAP)
             scale = re.search(r"[\d.]+ mm", name)
             _draw_text(painter, f"{values[-1]:.3f}", left, 0, width)
-            _draw_text(painter, scale[0] if scale else "", left, HEIGHT - 2 * _TEXT_HEIGHT, width)
+            _draw_text(painter, scale[0] if scale else "", left, _ROW_HEIGHT - 2 * _TEXT_HEIGHT, width)
             left += width
-        _draw_text(painter, kind, first, HEIGHT - _TEXT_HEIGHT, left - first)
+        _draw_text(painter, kind, first, _ROW_HEIGHT - _TEXT_HEIGHT, left - first)
 
 
 def _draw_text(painter: Any, text: str, left: float, top: float, width: float) -> None:
@@ -52,7 +59,7 @@ def _draw_text(painter: Any, text: str, left: float, top: float, width: float) -
 
 
 def _draw_curve(painter: Any, values: Sequence[float], left: float, width: float) -> None:
-    top, height = _TEXT_HEIGHT, HEIGHT - 3 * _TEXT_HEIGHT
+    top, height = _TEXT_HEIGHT, _ROW_HEIGHT - 3 * _TEXT_HEIGHT
     low, high = min(values), max(values)
     painter.setPen(qt.QPen(qt.QColor(_FRAME)))
     painter.drawRect(qt.QRectF(left, top, width, height))

@@ -12,7 +12,7 @@ from ..scene.placement import FIXED, MOVING, is_applied, is_switchable
 from ..scene.records import RECORD_ATTRIBUTE, Record, read_record
 from .fields import Fields, NodeField
 from .observers import Observers
-from .plot import HEIGHT, convergence_picture
+from .plot import convergence_picture
 from .run_bar import RunBar
 from .views import show_fused
 from .widgets import form_in, row, show_text, text_label
@@ -54,7 +54,6 @@ class ResultBox:
         self.fusion.connect("clicked()", self._fuse)
         self.switches = row(self.fusion, self.before, self.after)
         self.plot = qt.QLabel()
-        self.plot.minimumHeight = HEIGHT
         self.plot.alignment = qt.Qt.AlignCenter
         self.plot.toolTip = "The metric after each step, from the coarsest stage to the finest. Higher is better."
         for widget in (self.verdict, self.reasons, self.use_button, self.rival_button, self.switches, self.plot):
@@ -74,8 +73,8 @@ class ResultBox:
         """Show what a run has just returned."""
         self._latest = registration
         self._withheld = registration is not None and not registration.applied
+        self._fields.parameters.choose(self.chosen.name, None if self._withheld else transform_node)
         if not self._withheld:
-            self._fields.parameters.choose(self.chosen.name, transform_node)
             self._show_fusion()
         self._fields.refresh()
 
