@@ -93,6 +93,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/registration/contest.py
   MultiModalRegLib/registration/deformation.py
   MultiModalRegLib/registration/grids.py
+  MultiModalRegLib/registration/linear.py
   MultiModalRegLib/registration/metric_choice.py
   MultiModalRegLib/registration/options.py
   MultiModalRegLib/registration/pair.py
@@ -137,6 +138,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/transforms/fields.py
   MultiModalRegLib/transforms/files.py
   MultiModalRegLib/transforms/linear.py
+  MultiModalRegLib/transforms/masks.py
   MultiModalRegLib/transforms/resampling.py
   )
 
