@@ -27,7 +27,7 @@ class Gpu:
         try:
             import pycuda.driver as driver
         except ModuleNotFoundError as error:
-            raise DeviceError("PyCUDA is not installed; it comes with the package's cuda extra") from error
+            raise DeviceError("PyCUDA is not installed") from error
         except ImportError as error:
             raise DeviceError(f"PyCUDA cannot load NVIDIA's driver ({error})") from error
         self.driver = driver

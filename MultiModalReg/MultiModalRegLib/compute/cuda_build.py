@@ -9,10 +9,12 @@ def compile_cubin(architecture: str) -> bytes:
     try:
         from cuda.core import Program, ProgramOptions
 
-        options = ProgramOptions(arch=architecture, std="c++17", prec_div=False, prec_sqrt=False)
+        options = ProgramOptions(
+            arch=architecture, std="c++17", prec_div=False, prec_sqrt=False, device_as_default_execution_space=True
+        )
         return bytes(Program(kernel_source(), "c++", options).compile("cubin").code)
     except ImportError as error:
-        raise DeviceError("cuda-core is not installed; it comes with the package's cuda extra") from error
+        raise DeviceError("cuda-core is not installed") from error
     except Exception as error:  # cuda-core's errors share no public base class
         lines = str(error).strip().splitlines() or [type(error).__name__]
         cause = next((line for line in lines if "error" in line), lines[0])

@@ -13,7 +13,6 @@ typedef long long int64;
 
 #define INLINE __device__ __forceinline__
 #define OUTLINED __device__ __noinline__
-#define MEMBER __device__
 #define TEAM_LOCAL __shared__
 #define UNROLL _Pragma("unroll")
 #define IS_LEADER (threadIdx.x == 0)
@@ -84,7 +83,6 @@ INLINE bool arrives_last(int* counter, int teams) {
 
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINED static __attribute__((noinline))
-#define MEMBER
 #define TEAM_LOCAL alignas(64)
 #define UNROLL _Pragma("GCC unroll 96")
 #define IS_LEADER true

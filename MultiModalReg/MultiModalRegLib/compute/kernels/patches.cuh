@@ -15,7 +15,7 @@ struct Fit {
 };
 
 struct Blind {
-    MEMBER void operator()(Real, const Reading&) const {}
+    void operator()(Real, const Reading&) const {}
 };
 
 // `place(member, ijk)` gives a sample's position in the target and returns its own intensity. `use(member, pull,
