@@ -44,6 +44,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/geometry/__init__.py
   MultiModalRegLib/geometry/background.py
   MultiModalRegLib/geometry/matrices.py
+  MultiModalRegLib/geometry/motions.py
   MultiModalRegLib/geometry/rotations.py
   MultiModalRegLib/geometry/volume.py
   MultiModalRegLib/io/__init__.py
@@ -70,6 +71,21 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/metrics/__init__.py
   MultiModalRegLib/metrics/ascent.py
   MultiModalRegLib/metrics/measures.py
+  MultiModalRegLib/mosaic/__init__.py
+  MultiModalRegLib/mosaic/calibration.py
+  MultiModalRegLib/mosaic/compounding.py
+  MultiModalRegLib/mosaic/graph.py
+  MultiModalRegLib/mosaic/links.py
+  MultiModalRegLib/mosaic/objectives.py
+  MultiModalRegLib/mosaic/optimisers.py
+  MultiModalRegLib/mosaic/options.py
+  MultiModalRegLib/mosaic/overlaps.py
+  MultiModalRegLib/mosaic/pipeline.py
+  MultiModalRegLib/mosaic/pose_graph.py
+  MultiModalRegLib/mosaic/result.py
+  MultiModalRegLib/mosaic/strategies.py
+  MultiModalRegLib/mosaic/verdicts.py
+  MultiModalRegLib/mosaic/views.py
   MultiModalRegLib/panel/__init__.py
   MultiModalRegLib/panel/fields.py
   MultiModalRegLib/panel/installation.py
@@ -83,10 +99,12 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/panel/widgets.py
   MultiModalRegLib/panel/worker.py
   MultiModalRegLib/preparation/__init__.py
+  MultiModalRegLib/preparation/fan.py
   MultiModalRegLib/preparation/intensity.py
   MultiModalRegLib/preparation/pyramid.py
   MultiModalRegLib/preparation/samples.py
   MultiModalRegLib/preparation/scan.py
+  MultiModalRegLib/preparation/shadows.py
   MultiModalRegLib/preparation/ultrasound.py
   MultiModalRegLib/registration/__init__.py
   MultiModalRegLib/registration/bending.py
@@ -130,6 +148,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/volumes.py
   MultiModalRegLib/scene/warping.py
   MultiModalRegLib/studies/__init__.py
+  MultiModalRegLib/studies/fans.py
   MultiModalRegLib/studies/phantoms.py
   MultiModalRegLib/transforms/__init__.py
   MultiModalRegLib/transforms/base.py
@@ -140,22 +159,25 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/transforms/linear.py
   MultiModalRegLib/transforms/masks.py
   MultiModalRegLib/transforms/resampling.py
-  MultiModalRegLib/tune.py
   )
 
 set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/compute/kernels/ascent.cuh
   MultiModalRegLib/compute/kernels/climb.cu
+  MultiModalRegLib/compute/kernels/compound.cu
   MultiModalRegLib/compute/kernels/deform.cu
   MultiModalRegLib/compute/kernels/device.cuh
+  MultiModalRegLib/compute/kernels/fans.cu
   MultiModalRegLib/compute/kernels/field.cu
   MultiModalRegLib/compute/kernels/maths.cuh
+  MultiModalRegLib/compute/kernels/moments.cuh
   MultiModalRegLib/compute/kernels/nodes.cuh
   MultiModalRegLib/compute/kernels/parzen.cuh
   MultiModalRegLib/compute/kernels/patches.cuh
   MultiModalRegLib/compute/kernels/pyramid.cu
   MultiModalRegLib/compute/kernels/resample.cu
   MultiModalRegLib/compute/kernels/samples.cu
+  MultiModalRegLib/compute/kernels/stacks.cu
   MultiModalRegLib/compute/kernels/voxels.cuh
   MultiModalRegLib/compute/kernels/windows.cuh
   MultiModalRegLib/py.typed

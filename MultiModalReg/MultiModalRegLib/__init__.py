@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from .io import read_volume as read_volume
     from .io import write_volume as write_volume
     from .io.dicom.derived import write_dicom_series as write_dicom_series
+    from .mosaic.calibration import calibrate_probe as calibrate_probe
+    from .mosaic.options import MosaicOptions as MosaicOptions
+    from .mosaic.pipeline import mosaic as mosaic
+    from .mosaic.result import Mosaic as Mosaic
     from .registration.options import Options as Options
     from .registration.pipeline import register as register
     from .registration.result import Result as Result
@@ -40,15 +44,19 @@ _HOMES = {
     "DeviceError": "errors",
     "InputError": "errors",
     "LinearTransform": "transforms.linear",
+    "Mosaic": "mosaic.result",
+    "MosaicOptions": "mosaic.options",
     "Options": "registration.options",
     "Result": "registration.result",
     "Transform": "transforms.base",
     "Verdict": "registration.result",
     "Volume": "geometry.volume",
+    "calibrate_probe": "mosaic.calibration",
     "configure": "compute",
     "list_series": "io",
     "excluding": "transforms.masks",
     "jacobian": "transforms.deformable",
+    "mosaic": "mosaic",
     "read_transform": "transforms.files",
     "read_volume": "io",
     "register": "registration.pipeline",
@@ -65,7 +73,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    home = import_module(f".{_HOMES[name]}", __name__)
+    return home if name == "mosaic" else getattr(home, name)
 
 
 def __dir__() -> list[str]:

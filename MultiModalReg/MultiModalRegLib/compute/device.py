@@ -94,12 +94,17 @@ class Workspace(ABC):
         """The kernels' ``Stored`` struct for an array indexed [k, j, i]."""
         dtype = stored_type(voxels.dtype)
         buffer = self.borrow(voxels.view(dtype) if voxels.dtype == bool else voxels.astype(dtype, copy=False))
-        return record("Stored", voxels=buffer, type=_STORED_TYPES.index(dtype), size=voxels.shape[::-1])
+        return stored_record(buffer)
 
     def launch(self, kernel: str, teams: int, rounds: int = 1, /, **arguments: Any) -> None:
         """Run a kernel. The keywords are the fields of its argument struct."""
         if teams:
             self._launch(kernel, record(kernel_arguments()[kernel], **arguments), int(teams), int(rounds))
+
+
+def stored_record(buffer: Buffer) -> np.ndarray:
+    """The kernels' ``Stored`` struct for voxels that are on the device."""
+    return record("Stored", voxels=buffer, type=_STORED_TYPES.index(buffer.dtype), size=buffer.shape[::-1])
 
 
 def stored_type(dtype: np.dtype) -> np.dtype:

@@ -15,6 +15,7 @@ _FILES = (
     "pyramid.cu",
     "samples.cu",
     "parzen.cuh",
+    "moments.cuh",
     "patches.cuh",
     "ascent.cuh",
     "climb.cu",
@@ -22,6 +23,9 @@ _FILES = (
     "resample.cu",
     "nodes.cuh",
     "deform.cu",
+    "fans.cu",
+    "compound.cu",
+    "stacks.cu",
 )
 _SCALARS = {"int": np.int32, "float": np.float32, "double": np.float64, "short": np.int16, "int64": np.int64}
 

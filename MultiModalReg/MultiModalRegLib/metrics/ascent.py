@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..compute import Workspace
 from ..compute.source import constant, matrix_of, record, rows, struct
@@ -44,21 +45,43 @@ class Summits:
     gradients: np.ndarray | None = None
     """For each millimetre of a step, as the kernels define it. Kept only for few poses on many samples."""
     histories: np.ndarray | None = None
+    curvatures: np.ndarray | None = None
+    """The ascent's estimate of the negative Hessian, in the units of the gradients."""
+
+
+class Tables:
+    """Sets of equally many samples, and levels, listed on the device. A target's channels follow each other."""
+
+    def __init__(self, workspace: Workspace, sources: Sequence[Samples], targets: Sequence[Level]) -> None:
+        self.workspace = workspace
+        self.count = sources[0].count
+        self.radii_mm = np.array([each.radius_mm for each in sources])
+        self.sources = workspace.upload(np.array([each.record for each in sources], struct("Samples")))
+        self.targets = workspace.upload(np.array([each.record for each in targets], struct("Level")))
 
 
 def climb(
     workspace: Workspace, samples: Samples, target: Sequence[Level], poses: np.ndarray, measure: Measure, ascent: Ascent
 ) -> Summits:
     """Improve each pose, a matrix from the samples' frame to the target's, on its own."""
+    with workspace.scope():
+        return climb_among(Tables(workspace, [samples], target), 0, 0, poses, measure, ascent)
+
+
+def climb_among(
+    tables: Tables, sources: ArrayLike, targets: ArrayLike, poses: np.ndarray, measure: Measure, ascent: Ascent
+) -> Summits:
+    """``climb`` in one launch for poses that each name their source and target by index."""
+    workspace = tables.workspace
     climbers = np.zeros(len(poses), struct("Climber"))
-    climbers["pose"] = rows(poses)
-    chunks = -(-samples.count // constant("CHUNK"))
-    gradients = histories = None
+    climbers["source"], climbers["target"], climbers["pose"] = sources, targets, rows(poses)
+    chunks = -(-tables.count // constant("CHUNK"))
+    gradients = histories = curvatures = None
     with workspace.scope():
         table = workspace.upload(climbers)
         common = {
-            "sources": workspace.upload(samples.record),
-            "targets": workspace.upload(np.stack([channel.record for channel in target])),
+            "sources": tables.sources,
+            "targets": tables.targets,
             "climbers": table,
             **measure.fields,
             "ascent": ascent.record,
@@ -84,13 +107,16 @@ def climb(
                 sums=workspace.empty((teams, constant("MAX_SUMS")), np.float32),
                 **common,
             )
-            gradients, histories = workspace.download(states)["gradient"], workspace.download(history)
+            ended, side = workspace.download(states), 12 if ascent.affine else 6
+            gradients, histories = ended["gradient"], workspace.download(history)
+            curvatures = ended["curvature"][:, : side * side].reshape(-1, side, side)
         climbers = workspace.download(table)
     return Summits(
         matrix_of(climbers["pose"]),
         climbers["value"].astype(np.float64),
-        climbers["pairs"].astype(np.float64) / samples.count,
+        climbers["pairs"].astype(np.float64) / tables.count,
         climbers["steps"],
         gradients,
         histories,
+        curvatures,
     )

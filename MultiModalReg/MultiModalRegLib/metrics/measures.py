@@ -52,10 +52,32 @@ class Local:
         return {"local": record("Local", channels=1 + self.steepness, noise=noise, sign=self.sign)}
 
 
-Measure = Parzen | Local
+@dataclass(frozen=True)
+class Moments:
+    """A measure of all pairs of scaled intensities, which run from 0 to 1. Differences count as negative."""
+
+    kind: str
+    """SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE, CORRELATION, or CORRELATION_RATIO of the target given the source."""
+    patch_voxels = 0.0
+
+    def evidence(self, values: np.ndarray, overlaps: np.ndarray, samples: int) -> np.ndarray:
+        """The likeness above that of unrelated, evenly spread intensities, discounted where little overlaps."""
+        chance = {"SQUARED_DIFFERENCE": -1 / 6, "ABSOLUTE_DIFFERENCE": -1 / 3}.get(self.kind, 0)
+        return np.maximum(values - chance, 0) * np.sqrt(overlaps)
+
+    @property
+    def fields(self) -> dict[str, np.ndarray]:
+        return {"moments": np.array(constant(self.kind))}
+
+
+Measure = Parzen | Local | Moments
 MEASURES: dict[str, Measure] = {
     "mi": Parzen(),
     "nmi": Parzen(normalised=True),
     "lncc": Local(),
     "lc2": Local(steepness=True),
+    "ssd": Moments("SQUARED_DIFFERENCE"),
+    "sad": Moments("ABSOLUTE_DIFFERENCE"),
+    "ncc": Moments("CORRELATION"),
+    "cr": Moments("CORRELATION_RATIO"),
 }

@@ -1,5 +1,6 @@
 """Off-grid samples of a level, denser where it has structure."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -58,6 +59,24 @@ class Outline:
         """Centres of cells in the scan's frame, distributed as the samples are."""
         cells = np.searchsorted(self._cumulative, (np.arange(count) + 0.5) / count)
         return map_points(self._level.ijk_to_frame, np.transpose(np.unravel_index(cells, self._shape)[::-1]) + 0.5)
+
+    @cached_property
+    def cell_centres(self) -> np.ndarray:
+        """In the scan's frame, of all cells that can be drawn."""
+        return map_points(
+            self._level.ijk_to_frame, np.transpose(np.unravel_index(self._cells, self._shape)[::-1]) + 0.5
+        )
+
+    def within(self, weights: np.ndarray) -> "Outline":
+        """An outline that draws in proportion to a weight for each of ``cell_centres``, such as a mask of a part."""
+        spread = np.zeros(len(self._cumulative), np.float32)
+        spread[self._cells] = weights
+        part = copy(self)
+        part._cumulative = np.cumsum(spread)
+        part._cumulative /= part._cumulative[-1]
+        # Uploaded now, so that it outlives the scopes in which its samples are drawn.
+        vars(part)["_table"] = self._workspace.upload(part._cumulative)
+        return part
 
     @cached_property
     def _table(self) -> Buffer:

@@ -64,8 +64,9 @@ class Options:
         "auto",
         "Metric",
         "auto decides from the images. mi is Parzen mutual information and nmi its normalised form; "
-        "lncc is local correlation; lc2 is for ultrasound against MR or CT.",
-        choices=("auto", "mi", "nmi", "lncc", "lc2"),
+        "lncc is local correlation; lc2 is for ultrasound against MR or CT. For scans of one kind, ssd and sad are "
+        "squared and absolute differences and ncc is correlation; cr is the correlation ratio.",
+        choices=("auto", "mi", "nmi", "lncc", "lc2", "ssd", "sad", "ncc", "cr"),
     )
     search: str = _option(
         "auto",
@@ -104,6 +105,8 @@ class Options:
     def __post_init__(self) -> None:
         for name, setting in SETTINGS.items():
             object.__setattr__(self, name, setting.checked(getattr(self, name)))
+        if self.model == "deformable" and self.metric in ("ssd", "sad", "ncc", "cr"):
+            raise InputError(f"The metric {self.metric} serves the rigid and affine models. To bend, use lncc or mi.")
 
 
 SETTINGS = {

@@ -14,6 +14,7 @@ struct Climb {
     Climber* climbers;
     Parzen parzen;
     Local local;
+    int moments;  // a kind of moments.cuh, or 0
     Ascent ascent;
     // The rest serves `climb_shared` alone.
     int chunks;  // for each climber
@@ -25,13 +26,16 @@ struct Climb {
     float* sums;       // [climber][chunk][MAX_SUMS]
 };
 
-OUTLINED void count_chunk(const Parzen parzen, const Samples samples, int chunk, const Level& target, const float* pose,
-                          int* counts, Trace& trace) {
+INLINE int tally_words(const Climb& args) {
+    return args.local.channels ? 3 : args.moments ? MOMENT_WORDS : args.parzen.bins * args.parzen.bins;
+}
+
+// Calls `count(source, target, valid)` for each sample of a chunk, and traces the cell that it returns.
+template <class Count>
+INLINE void trace_chunk(const Samples samples, int chunk, const Level& target, const float* pose, Trace& trace, Count count) {
     const Level level = target;
     float to_ijk[12];
     compose(level.frame_to_ijk, pose, to_ijk);
-    FOR_ITEMS(c, parzen.bins * parzen.bins) store(counts + c, splat(0));
-    team_sync();
     FOR_ITEMS(item, lesser(CHUNK, samples.count - chunk * CHUNK)) {
         const float* at = samples.planes + chunk * CHUNK + item;
         Real ijk[3];
@@ -40,12 +44,30 @@ OUTLINED void count_chunk(const Parzen parzen, const Samples samples, int chunk,
         if (any_lane(within(level, ijk))) {
             const Reading reading = trilinear(level, ijk);
             const Real own = load(at + 3 * samples.count);
-            cell = count_pair(parzen, counts, own, reading.value, reading.valid & (own >= 0.f));
+            cell = count(own, reading.value, reading.valid & (own >= 0.f));
             UNROLL for (int axis = 0; axis < 3; ++axis) store(trace.slopes[axis] + item, reading.slope[axis]);
         }
         store(trace.cells + item, cell);
     }
     team_sync();
+}
+
+OUTLINED void count_chunk(const Parzen parzen, const Samples samples, int chunk, const Level& target, const float* pose,
+                          int* counts, Trace& trace) {
+    FOR_ITEMS(c, parzen.bins * parzen.bins) store(counts + c, splat(0));
+    team_sync();
+    trace_chunk(samples, chunk, target, pose, trace,
+                [&](Real own, Real value, Mask valid) { return count_pair(parzen, counts, own, value, valid); });
+}
+
+OUTLINED void sum_chunk(int kind, const Samples samples, int chunk, const Level& target, const float* pose, int* tally,
+                        Trace& trace) {
+    FOR_EACH(word, MOMENT_WORDS) tally[word] = 0;
+    team_sync();
+    Real sums[MOMENTS] = {};
+    trace_chunk(samples, chunk, target, pose, trace,
+                [&](Real own, Real value, Mask valid) { return sum_pair(kind, sums, tally, own, value, valid); });
+    team_sums(sums, (float*)tally);
 }
 
 // For a local measure, every sample is in cell 1, and `totals` gets the weighted shares, the weights and the pairs.
@@ -79,11 +101,13 @@ INLINE void tally_chunk(const Climb& args, const Climber& climber, int chunk, co
     const Level* target = args.targets + climber.target;
     if (args.local.channels == 1) fit_chunk<1>(args.local, samples, chunk, target, pose, (float*)tally, trace);
     else if (args.local.channels == 2) fit_chunk<2>(args.local, samples, chunk, target, pose, (float*)tally, trace);
+    else if (args.moments) sum_chunk(args.moments, samples, chunk, *target, pose, tally, trace);
     else count_chunk(args.parzen, samples, chunk, *target, pose, tally, trace);
 }
 
 // From the tallies of all chunks: the measure, and for each cell the factor on its samples' traced slopes.
 INLINE void total_up(const Climb& args, const int* tallies, int chunks, ParzenRoom& room, float* slopes, AscentState& state) {
+    if (args.moments) return moment_slopes(args.moments, tallies, chunks, room.first, slopes, state.value, state.pairs);
     if (!args.local.channels) return parzen_slopes(args.parzen, tallies, chunks, room, slopes, state.value, state.pairs);
     FOR_EACH(n, 3) {
         room.sums[n] = 0;
@@ -99,8 +123,8 @@ INLINE void total_up(const Climb& args, const int* tallies, int chunks, ParzenRo
 }
 
 template <int P, bool PRODUCTS>
-OUTLINED void derive_chunk(const Samples samples, int chunk, const Level& target, const float* pose, const float* slopes,
-                           const Trace& trace, float* sums) {
+OUTLINED void derive_chunk(bool moments, const Samples samples, int chunk, const Level& target, const float* pose,
+                           const float* slopes, const Trace& trace, float* sums) {
     float to_ijk[12];
     compose(target.frame_to_ijk, pose, to_ijk);
     Real totals[PRODUCTS ? P + P * (P + 1) / 2 : P] = {};
@@ -108,7 +132,8 @@ OUTLINED void derive_chunk(const Samples samples, int chunk, const Level& target
     FOR_ITEMS(item, lesser(CHUNK, samples.count - chunk * CHUNK)) {
         const Int cell = load(trace.cells + item);
         if (!any_lane(cell != 0)) continue;
-        const Real slope = gather(slopes, cell);
+        const float* own = samples.planes + 3 * samples.count + chunk * CHUNK + item;
+        const Real slope = moments ? moment_slope(slopes, cell, load(own)) : gather(slopes, cell);
         Real along[3], arm[3], row[P];
         UNROLL for (int axis = 0; axis < 3; ++axis) {
             along[axis] = where(cell != 0, slope * load(trace.slopes[axis] + item));
@@ -125,14 +150,15 @@ OUTLINED void derive_chunk(const Samples samples, int chunk, const Level& target
             }
         }
     }
+    if (PRODUCTS && moments) UNROLL for (int n = P; n < (int)(sizeof totals / sizeof(Real)); ++n) totals[n] *= slopes[STIFFENING];
     team_sums(totals, sums);
 }
 
 template <int P>
-INLINE void derive_chunk(bool first, const Samples samples, int chunk, const Level& target, const float* pose,
+INLINE void derive_chunk(bool first, bool moments, const Samples samples, int chunk, const Level& target, const float* pose,
                          const float* slopes, const Trace& trace, float* sums) {
-    if (first) derive_chunk<P, true>(samples, chunk, target, pose, slopes, trace, sums);
-    else derive_chunk<P, false>(samples, chunk, target, pose, slopes, trace, sums);
+    if (first) derive_chunk<P, true>(moments, samples, chunk, target, pose, slopes, trace, sums);
+    else derive_chunk<P, false>(moments, samples, chunk, target, pose, slopes, trace, sums);
 }
 
 // One team for each rigid climber, from start to end, on at most one chunk. For many poses on few samples.
@@ -154,7 +180,7 @@ KERNEL(climb_alone, Climb) {
     while (!climber.done) {
         tally_chunk(args, climber, 0, state.trial, counts, trace);
         total_up(args, counts, 1, room, slopes, state);
-        derive_chunk<6>(climber.steps == 0, samples, 0, target, state.trial, slopes, trace, sums);
+        derive_chunk<6>(climber.steps == 0, args.moments, samples, 0, target, state.trial, slopes, trace, sums);
         if (IS_LEADER) advance<6>(args.ascent, samples.radius, sums, climber, state);
         team_sync();
     }
@@ -176,8 +202,7 @@ KERNEL(climb_shared, Climb) {
     float* slopes = args.slopes + index * MAX_CELLS;
     if (round % 2 == 0) {
         tally_chunk(args, climber, chunk, state.trial, counts, args.traces[team]);
-        FOR_ITEMS(c, args.local.channels ? 3 : args.parzen.bins * args.parzen.bins)
-            store(args.counts + team * MAX_CELLS + c, load(counts + c));
+        FOR_ITEMS(c, tally_words(args)) store(args.counts + team * MAX_CELLS + c, load(counts + c));
         if (arrives_last(&state.arrived, args.chunks))
             total_up(args, args.counts + first_team * MAX_CELLS, args.chunks, room, slopes, state);
         return;
@@ -185,8 +210,8 @@ KERNEL(climb_shared, Climb) {
     const int P = args.ascent.parameters;
     const bool first = climber.steps == 0;
     float* own = args.sums + team * MAX_SUMS;
-    if (P == 6) derive_chunk<6>(first, samples, chunk, target, state.trial, slopes, args.traces[team], own);
-    else derive_chunk<12>(first, samples, chunk, target, state.trial, slopes, args.traces[team], own);
+    if (P == 6) derive_chunk<6>(first, args.moments, samples, chunk, target, state.trial, slopes, args.traces[team], own);
+    else derive_chunk<12>(first, args.moments, samples, chunk, target, state.trial, slopes, args.traces[team], own);
     if (!arrives_last(&state.arrived, args.chunks)) return;
     FOR_EACH(n, first ? P + P * (P + 1) / 2 : P) {
         float sum = 0;

@@ -1,0 +1,116 @@
+// The fan of an ultrasound view: where it is, what its beams see, and how deep inside it a point lies.
+
+struct Census {
+    Level level;
+    int block[3];
+    int size[3];
+    float* out;  // [2][cells]: the share of each block that is present, and the mean of that part
+};
+
+KERNEL(census, Census) {
+    const int *size = args.size, *full = args.level.size, cells = size[0] * size[1] * size[2];
+    for_run(team, size[0], size[1] * size[2], [&](int row, int column) {
+        const Int first = lesser(items(column), splat(size[0] - 1)) * args.block[0];
+        Real count = {}, sum = {};
+        for (int line = 0; line < args.block[1] * args.block[2]; ++line) {
+            const int j = lesser(row % size[1] * args.block[1] + line % args.block[1], full[1] - 1);
+            const int k = lesser(row / size[1] * args.block[2] + line / args.block[1], full[2] - 1);
+            for (int di = 0; di < args.block[0]; ++di) {
+                const Real value = gather(args.level.voxels, (k * full[1] + j) * full[0] + lesser(first + di, splat(full[0] - 1)));
+                count += where(value >= 0.f, splat(1.f));
+                sum += where(value >= 0.f, value);
+            }
+        }
+        Real share = count / (float)(args.block[0] * args.block[1] * args.block[2]), mean = sum / greater(count, splat(1.f));
+        FOR_LANES(lane) if (column + lane < size[0]) {
+            args.out[row * size[0] + column + lane] = lane_of(share, lane);
+            args.out[cells + row * size[0] + column + lane] = lane_of(mean, lane);
+        }
+    });
+}
+
+// BEAMS x BEAMS directions from the origin of a space whose z is the fan's axis, evenly in stereographic projection.
+constexpr int BEAMS = 40;
+
+struct Sound {
+    Level level;  // whose frame is the beams' space
+    float spread;  // from one beam to the next
+    float first_depth;
+    float depth_step;
+    float* out;  // [depth][BEAMS][BEAMS]; negative where the level is missing
+};
+
+// One team for each depth.
+KERNEL(sound, Sound) {
+    FOR_ITEMS(beam, BEAMS * BEAMS) {
+        const Real a = (to_real(items(beam) % BEAMS) - (BEAMS - 1) / 2.f) * args.spread;
+        const Real b = (to_real(items(beam) / BEAMS) - (BEAMS - 1) / 2.f) * args.spread;
+        const Real scale = (args.first_depth + team * args.depth_step) / (1.f + a * a + b * b);
+        Real ijk[3];
+        map_point(args.level.frame_to_ijk, {2.f * a * scale, 2.f * b * scale, (1.f - a * a - b * b) * scale}, ijk);
+        const Reading reading = trilinear(args.level, ijk);
+        store(args.out + team * BEAMS * BEAMS + beam, reading.valid ? reading.value : splat(-1.f));
+    }
+}
+
+struct Carve {
+    Level level;
+    Stored interior;  // bytes: where a missing voxel is an echo of zero
+    float ijk_to_interior[12];
+    float ijk_to_beams[12];
+    float spread;
+    const float* depths;  // [2][BEAMS][BEAMS]: each beam counts from the first to the second; null for no beams
+    short* out;
+};
+
+// Fills echo-free holes, and leaves out the skin and the shadows.
+KERNEL(carve, Carve) {
+    const int* size = args.level.size;
+    for_run(team, size[0], size[1] * size[2], [&](int row, int column) {
+        const Real ijk[3] = {to_real(items(column)), splat((float)(row % size[1])), splat((float)(row / size[1]))};
+        Int value = load(args.level.voxels + row * size[0] + column), index;
+        Real at[3];
+        map_point(args.ijk_to_interior, ijk, at);
+        nearest_voxel(args.interior.size, at, index);
+        value = gather((const unsigned char*)args.interior.voxels, index) != 0.f ? greater(value, splat(0)) : value;
+        if (args.depths) {
+            map_point(args.ijk_to_beams, ijk, at);
+            const Real depth = square_root(at[0] * at[0] + at[1] * at[1] + at[2] * at[2]);
+            const Real scale = 1.f / ((depth + at[2]) * args.spread);
+            index = to_int(clamped(at[1] * scale + BEAMS / 2.f, 0, BEAMS - 1)) * BEAMS +
+                    to_int(clamped(at[0] * scale + BEAMS / 2.f, 0, BEAMS - 1));
+            const Mask counts = (depth >= gather(args.depths, index)) & (depth <= gather(args.depths + BEAMS * BEAMS, index));
+            value = counts ? value : splat(-1);
+        }
+        store_first(args.out + row * size[0] + column, value, size[0] - column);
+    });
+}
+
+// A clearance is a level of distances from the nearest cell outside a region, in steps of 1 / CLEARANCE_STEPS cell.
+constexpr int CLEARANCE_STEPS = 256;
+
+struct Clearance {
+    short* region;  // not zero inside; also serves as room between the rounds
+    int size[3];
+    short* out;
+};
+
+// The exact Euclidean distance, one axis in each of three rounds. What lies beyond the grid is outside.
+KERNEL(clearance, Clearance) {
+    const int* size = args.size;
+    const short* from = round == 1 ? args.out : args.region;
+    short* to = round == 1 ? args.region : args.out;
+    const int stride = round == 0 ? 1 : round == 1 ? size[0] : size[0] * size[1];
+    for_run(team, size[0], size[1] * size[2], [&](int row, int column) {
+        const Int i = lesser(items(column), splat(size[0] - 1));
+        const Int own = round == 0 ? i : splat(round == 1 ? row % size[1] : row / size[1]);
+        const Real border = to_real(lesser(own + 1, size[round] - own));
+        Real least = border * border;
+        for (int other = 0; other < size[round]; ++other) {
+            const Real known = gather(from, row * size[0] + i + (other - own) * stride), gap = to_real(other - own);
+            least = lesser(least, gap * gap + (round ? known : where(known != 0.f, splat(1e9f))));
+        }
+        const Real result = round == 2 ? square_root(least) * (float)CLEARANCE_STEPS + 0.5f : least;
+        store_first(to + row * size[0] + column, to_int(clamped(result, 0, BRIGHTEST)), size[0] - column);
+    });
+}

@@ -1,0 +1,105 @@
+"""The settings of a mosaic. The API, the command line and the panel all take them from here."""
+
+from dataclasses import dataclass, fields
+
+from ..errors import InputError
+from ..registration.options import SETTINGS, Setting
+from ..registration.options import _option as option
+
+MAX_VIEWS = 256
+PAIR_METRICS = ("lncc", "ssd", "sad", "ncc", "cr", "mi", "nmi")
+VOXEL_METRICS = ("voxel-variance", "voxel-sad", "voxel-ncc", "congealing")
+BLENDS = ("feather", "selection", "mean", "median", "maximum", "minimum", "geometric", "incidence")
+
+
+@dataclass(frozen=True)
+class MosaicOptions:
+    """Keyword arguments of ``mosaic``. ``MOSAIC_SETTINGS`` describes each."""
+
+    strategy: str = option(
+        "simultaneous",
+        "Strategy",
+        "simultaneous refines all poses together; semi-simultaneous one view at a time, in cycles; lie aligns all "
+        "overlapping pairs and then makes them agree; sequential chains the pairs that overlap most.",
+        choices=("simultaneous", "semi-simultaneous", "lie", "sequential"),
+    )
+    metric: str = option(
+        "lncc",
+        "Metric",
+        "lncc is local correlation. ssd, sad, ncc, cr, mi and nmi also compare pairs. The others compare all views "
+        "at each voxel, and need one of the simultaneous strategies.",
+        choices=PAIR_METRICS + VOXEL_METRICS,
+    )
+    optimiser: str = option(
+        "gauss-newton",
+        "Optimiser",
+        "gauss-newton follows derivatives. The others use values alone, and are far slower.",
+        choices=("gauss-newton", "best-neighbour", "simplex", "powell"),
+    )
+    search: str = option(
+        "global",
+        "Search",
+        "global finds the overlaps from the images, beginning near the given poses; local only refines those poses.",
+        choices=("global", "local"),
+    )
+    neighbours: str = option(
+        "compounded",
+        "Neighbours",
+        "What semi-simultaneous compares a view with by a pair metric: the mean of its neighbours, or each of them.",
+        choices=("compounded", "separate"),
+    )
+    anchor: str = option(
+        "first",
+        "Anchor",
+        "first keeps the first view in place; mean keeps the Fréchet mean of all views in place.",
+        choices=("first", "mean"),
+    )
+    shadows: str = option(
+        "auto",
+        "Shadows",
+        "How shadows are found along the beam. auto looks for a bright reflector with darkness behind it.",
+        choices=("auto", "none", "intensity", "variance-top", "variance-bottom", "maximum"),
+    )
+    skin: str | float = option(
+        "auto",
+        "Skin",
+        "The depth in mm below the probe that does not guide the alignment. auto is a tenth of the fan's, up to 20.",
+        choices=("auto",),
+        limits=(0, 100),
+    )
+    blend: str = option(
+        "feather",
+        "Blend",
+        "How overlapping views are compounded. feather fades each toward its edges and ignores its shadows.",
+        choices=BLENDS,
+    )
+    spacing: str | float = option(
+        "auto",
+        "Spacing",
+        "The mosaic's voxel size in mm. auto is that of the first view.",
+        choices=("auto",),
+        limits=(0.001, 100),
+    )
+    device: str = option("auto", "Device", SETTINGS["device"].help, choices=SETTINGS["device"].choices)
+
+    def __post_init__(self) -> None:
+        for name, setting in MOSAIC_SETTINGS.items():
+            object.__setattr__(self, name, setting.checked(getattr(self, name)))
+        if self.metric in VOXEL_METRICS and self.strategy in ("lie", "sequential"):
+            raise InputError(
+                f"The metric {self.metric} compares all views at once, and the strategy {self.strategy} only pairs. "
+                "Choose simultaneous or semi-simultaneous, or a pair metric."
+            )
+
+
+MOSAIC_SETTINGS = {
+    each.name: Setting(each.name, each.default, **each.metadata)  # type: ignore[arg-type]
+    for each in fields(MosaicOptions)
+}
+
+
+def check_view_count(count: int) -> None:
+    if count < 2:
+        raise InputError(f"A mosaic needs at least two views, but got {count}.")
+    if count > MAX_VIEWS:
+        raise InputError(f"A mosaic takes at most {MAX_VIEWS} views, but got {count}. Leave some out, or split them.")

@@ -1,0 +1,93 @@
+"""What ``mosaic`` returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..compute.progress import CancelCallback, Progress, ProgressCallback
+from ..errors import InputError
+from ..geometry.volume import Volume
+from ..registration.result import Verdict
+from ..transforms.linear import LinearTransform
+from .compounding import compound
+from .options import MosaicOptions
+from .views import Footprint
+
+
+@dataclass(frozen=True, eq=False)
+class ViewResult:
+    name: str
+    transform: LinearTransform
+    """Maps the mosaic's RAS to the view's. For a view that is not placed, it is the one that was given."""
+    placed: bool
+    """Whether the view is part of the mosaic."""
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    motion_mm: float
+    """How far the view's centre moved from its given pose."""
+    motion_degrees: float
+    beam_origin: np.ndarray | None
+    """In the view's own RAS, if one was found."""
+
+
+@dataclass(frozen=True)
+class PairResult:
+    """Two views that overlap in the mosaic, by their places in the list of views."""
+
+    first: int
+    second: int
+    overlap: float
+    """The share of the smaller one that both see clearly."""
+    correlation: float
+    """The local correlation there, from 0 to 1."""
+    residual_mm: float
+    """How far the two would move against each other if they were aligned alone."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mosaic:
+    views: tuple[ViewResult, ...]
+    pairs: tuple[PairResult, ...]
+    verdict: Verdict
+    """The gravest of the views' verdicts."""
+    reasons: tuple[str, ...]
+    device: str
+    device_reason: str
+    seconds: float
+    options: MosaicOptions
+    footprints: Sequence[Footprint] = field(repr=False)
+
+    @property
+    def transforms(self) -> tuple[LinearTransform, ...]:
+        """One for each view: from the mosaic's RAS to that view's."""
+        return tuple(view.transform for view in self.views)
+
+    @property
+    def verdicts(self) -> tuple[Verdict, ...]:
+        return tuple(view.verdict for view in self.views)
+
+    def compound(
+        self,
+        blend: str | None = None,
+        *,
+        spacing: str | float | None = None,
+        progress: ProgressCallback | None = None,
+        cancel: CancelCallback | None = None,
+    ) -> Volume:
+        """The placed views as one volume of their own pixel type. ``None`` takes the option that ``mosaic`` got."""
+        options = replace(self.options, blend=self.options.blend if blend is None else blend)
+        return self._compound(options.blend, spacing, Progress(progress, cancel))
+
+    def coverage(self, *, spacing: str | float | None = None) -> Volume:
+        """On the grid of ``compound``, the number of views that have measured each voxel."""
+        return self._compound("coverage", spacing, Progress())
+
+    def _compound(self, blend: str, spacing: str | float | None, report: Progress) -> Volume:
+        options = self.options if spacing is None else replace(self.options, spacing=spacing)
+        placed = [index for index, view in enumerate(self.views) if view.placed]
+        if not placed:
+            raise InputError("No two views overlap, so there is no mosaic to compound.")
+        matrices = np.array([self.views[index].transform.matrix for index in placed])
+        footprints = [self.footprints[index] for index in placed]
+        return compound(footprints, matrices, blend, options.spacing, options.device, report)
