@@ -1,0 +1,136 @@
+"""Building the one kernel source for every target, and what users see when that goes wrong."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import MultiModalRegLib as mmr
+from MultiModalRegLib.compute import cpu_build, cuda_build, settings
+from MultiModalRegLib.compute.cache import cached_build
+from MultiModalRegLib.compute.source import kernel_arguments, kernel_source, struct
+
+BUILD_WITH_ANOTHER = """
+import os, sys, time
+from pathlib import Path
+from MultiModalRegLib.compute.cache import cached_build
+
+def build(path):
+    path.write_text("half")
+    Path(sys.argv[1], str(os.getpid())).touch()
+    while len(os.listdir(sys.argv[1])) < 2:
+        time.sleep(0.01)
+    path.write_text("whole " + sys.argv[2])
+
+print(cached_build("recipe", ".so", build).read_text())
+"""
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(settings, "_cache_dir", None)
+    monkeypatch.setenv("MULTIMODALREG_CACHE", str(tmp_path / "kernel cache é"))
+    monkeypatch.delenv("CXX", raising=False)
+    return tmp_path / "kernel cache é"
+
+
+def layout_assertions():
+    """C++ that compiles only if each struct lies in memory as Python takes it to."""
+    checks = []
+    for name in {*kernel_arguments().values(), "Queue", "Climber", "AscentState", "Trace", "Pull", "Quad", "Level"}:
+        layout = struct(name)
+        checks.append(f"sizeof({name}) == {layout.itemsize}")
+        checks += [f"__builtin_offsetof({name}, {field}) == {layout.fields[field][1]}" for field in layout.names]
+    return "".join(f"static_assert({check});\n" for check in checks)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="There is no NVRTC for macOS.")
+def test_nvrtc_compiles_every_kernel_for_the_oldest_supported_card():
+    cubin = cuda_build.compile_cubin("sm_75")
+    assert len(kernel_arguments()) == kernel_source().count("\nKERNEL(")
+    assert [name for name in kernel_arguments() if f".text.{name}\0".encode() not in cubin] == []
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="There is no NVRTC for macOS.")
+def test_nvrtc_failure_is_one_line():
+    with pytest.raises(mmr.DeviceError, match=r"\ANVRTC could not compile the kernels for sm_10 [^\n]+\Z"):
+        cuda_build.compile_cubin("sm_10")
+
+
+@pytest.mark.parametrize(
+    ("target", "level", "suffix", "magic"),
+    [
+        ("x86_64-windows-gnu", "x86-64-v3", ".dll", b"MZ"),
+        ("x86_64-macos.13.0", "x86-64-v2", ".dylib", b"\xcf\xfa\xed\xfe\x07"),
+        ("aarch64-macos.13.0", "", ".dylib", b"\xcf\xfa\xed\xfe\x0c"),
+    ],
+    ids=["windows", "macos-intel", "macos-arm"],
+)
+def test_cpu_kernels_link_for_other_systems_with_pythons_layouts(tmp_path, monkeypatch, target, level, suffix, magic):
+    monkeypatch.setattr(cpu_build, "kernel_source", lambda: kernel_source() + layout_assertions())
+    cpu_build.compile_library(cpu_build.zig_command(target, level), tmp_path / f"kernels{suffix}")
+    library = (tmp_path / f"kernels{suffix}").read_bytes()
+    assert library.startswith(magic)
+    assert [name for name in kernel_arguments() if f"{name}\0".encode() not in library] == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("missing", "could not be run"), ("blocked", "could not be run"), ("failing", "failed .*error: no such flag")],
+)
+def test_an_unusable_compiler_is_named(cache, tmp_path, monkeypatch, fault, cause):
+    script = tmp_path / "compiler.py"
+    if fault != "missing":
+        script.write_text("import sys; sys.exit('note\\nerror: no such flag\\nmore')")
+    monkeypatch.setenv("CXX", f"'{sys.executable}' '{script}'" if fault == "failing" else f"'{script}'")
+    with pytest.raises(mmr.DeviceError, match=rf"\AThe compiler .*{cause}.*CXX.*\Z"):
+        cpu_build.library_path()
+    assert list(cache.iterdir()) == []
+
+
+def test_a_missing_ziglang_is_named(cache, monkeypatch):
+    monkeypatch.setattr(cpu_build, "find_spec", lambda name: None)
+    with pytest.raises(mmr.DeviceError, match="Install the Python package ziglang"):
+        cpu_build.library_path()
+
+
+def test_an_unusable_cache_folder_is_named(cache):
+    cache.write_text("A file is in the way.")
+    with pytest.raises(mmr.DeviceError, match="MULTIMODALREG_CACHE"):
+        cpu_build.library_path()
+
+
+@pytest.mark.parametrize("damaged", [b"", b"co", b"c0de"])
+def test_a_build_is_reused_until_it_is_damaged(cache, damaged):
+    builds = []
+
+    def built(recipe="recipe"):
+        return cached_build(recipe, ".so", lambda path: builds.append(path.write_bytes(b"code")))
+
+    assert built() == built()
+    assert len(builds) == 1
+    built().write_bytes(damaged)
+    assert built().read_bytes() == b"code"
+    assert len(builds) == 2
+    assert built("other flags") != built()
+
+
+def test_configure_sets_the_cache_folder(cache, tmp_path):
+    mmr.configure(cache_dir=tmp_path / "mine")
+    assert cached_build("recipe", ".so", Path.touch).parent == tmp_path / "mine"
+
+
+@pytest.mark.parametrize("contents", [("a", "a"), ("a", "b")])
+def test_two_processes_build_at_once(cache, tmp_path, contents):
+    (tmp_path / "started").mkdir()
+    environment = os.environ | {"PYTHONPATH": str(Path(mmr.__file__).parents[1])}
+    command = [sys.executable, "-c", BUILD_WITH_ANOTHER, tmp_path / "started"]
+    processes = [subprocess.Popen([*command, c], env=environment, stdout=subprocess.PIPE, text=True) for c in contents]
+    try:
+        assert [process.communicate(timeout=60)[0] for process in processes] == [f"whole {c}\n" for c in contents]
+    finally:
+        for process in processes:
+            process.kill()
+    assert {path.read_text() for path in cache.iterdir()} == {f"whole {content}" for content in contents}

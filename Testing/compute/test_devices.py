@@ -1,0 +1,92 @@
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import MultiModalRegLib as mmr
+from MultiModalRegLib import compute
+from MultiModalRegLib.compute import settings
+from MultiModalRegLib.compute.device import OutOfMemory
+
+WITHOUT_A_GPU = """
+import sys
+sys.modules.update(dict.fromkeys(["SimpleITK", "pydicom", "nibabel", "vtk", "PIL"]))
+import MultiModalRegLib as mmr
+from MultiModalRegLib.studies.phantoms import mr_ct_pair
+pair = mr_ct_pair(size=24)
+result = mmr.register(pair.fixed, pair.moving, model="deformable")
+print(result.device, result.device_reason)
+try:
+    mmr.register(pair.fixed, pair.moving, device="cuda")
+except mmr.DeviceError as error:
+    print(error)
+"""
+
+
+@pytest.fixture(autouse=True)
+def unconfigured(monkeypatch):
+    monkeypatch.setattr(settings, "_threads", None)
+    monkeypatch.delenv("MULTIMODALREG_THREADS", raising=False)
+
+
+def test_without_a_gpu_or_file_readers_auto_says_why_and_cuda_is_refused():
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "PYTHONPATH": str(Path(mmr.__file__).parents[1])}
+    automatic, refusal = subprocess.check_output([sys.executable, "-c", WITHOUT_A_GPU], env=environment).splitlines()
+    assert automatic.startswith(b"cpu CPU with")
+    assert b"no GPU can be used: " in automatic
+    assert refusal.startswith(b"No GPU can be used: ")
+    assert refusal.endswith(b"Choose the device auto or cpu.")
+
+
+def test_what_does_not_fit_on_the_gpu_runs_on_the_cpu_unless_the_gpu_was_asked_for(monkeypatch):
+    @contextmanager
+    def full():
+        raise OutOfMemory("Full.")
+        yield
+
+    monkeypatch.setattr(compute, "usable_gpu", lambda: SimpleNamespace(name="Card"))
+    monkeypatch.setattr(compute, "cuda_workspace", full)
+    assert mmr.select_device().name == "cuda"
+    choice = compute.run_on("auto", lambda _, choice: choice)
+    assert choice.name == "cpu"
+    assert "do not fit" in choice.reason
+    with pytest.raises(mmr.DeviceError, match="Full"):
+        compute.run_on("cuda", lambda _, choice: choice)
+
+
+def test_threads_follow_the_affinity_then_the_environment_then_configure(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 5}, raising=False)
+    assert "3 threads" in mmr.select_device("cpu").reason
+    monkeypatch.setenv("MULTIMODALREG_THREADS", " 7 ")
+    assert "7 threads" in mmr.select_device("cpu").reason
+    mmr.configure(threads=np.int64(1))
+    assert "1 thread," in mmr.select_device("cpu").reason
+
+
+@pytest.mark.parametrize("count", [0, -1, 1.5, "many", 5000])
+def test_an_unusable_thread_count_is_refused(monkeypatch, count):
+    with pytest.raises(mmr.InputError, match="threads must be a whole number"):
+        mmr.configure(threads=count)
+    monkeypatch.setenv("MULTIMODALREG_THREADS", str(count))
+    with pytest.raises(mmr.InputError, match="MULTIMODALREG_THREADS"):
+        mmr.select_device("cpu")
+
+
+def test_buffers_outlive_the_scopes_inside_theirs(workspace):
+    array = np.arange(1001, dtype=np.int16)
+    kept = workspace.upload(array[::-1])
+    for _ in range(3):
+        with workspace.scope():
+            assert not workspace.download(workspace.zeros(5000, np.float32)).any()
+            workspace.upload(np.ones(5000, np.float32))
+    assert np.array_equal(workspace.download(kept), array[::-1])
+
+
+def test_a_request_beyond_all_memory_is_a_device_error(device):
+    with pytest.raises(mmr.DeviceError, match="do not fit"):
+        compute.run_on(device, lambda workspace, _: workspace.empty(1 << 50, np.uint8))
