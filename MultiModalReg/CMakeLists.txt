@@ -108,6 +108,15 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/preparation/ultrasound.py
   MultiModalRegLib/registration/__init__.py
   MultiModalRegLib/registration/bending.py
+  MultiModalRegLib/registration/classic/__init__.py
+  MultiModalRegLib/registration/classic/constants.py
+  MultiModalRegLib/registration/classic/greys.py
+  MultiModalRegLib/registration/classic/nodes.py
+  MultiModalRegLib/registration/classic/nonrigid.py
+  MultiModalRegLib/registration/classic/passes.py
+  MultiModalRegLib/registration/classic/preset.py
+  MultiModalRegLib/registration/classic/rigid.py
+  MultiModalRegLib/registration/classic/sites.py
   MultiModalRegLib/registration/contest.py
   MultiModalRegLib/registration/deformation.py
   MultiModalRegLib/registration/grids.py
@@ -163,6 +172,7 @@ set(MODULE_PYTHON_SCRIPTS
 
 set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/compute/kernels/ascent.cuh
+  MultiModalRegLib/compute/kernels/classic.cu
   MultiModalRegLib/compute/kernels/climb.cu
   MultiModalRegLib/compute/kernels/compound.cu
   MultiModalRegLib/compute/kernels/deform.cu
@@ -178,6 +188,7 @@ set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/compute/kernels/resample.cu
   MultiModalRegLib/compute/kernels/samples.cu
   MultiModalRegLib/compute/kernels/stacks.cu
+  MultiModalRegLib/compute/kernels/two_samples.cuh
   MultiModalRegLib/compute/kernels/voxels.cuh
   MultiModalRegLib/compute/kernels/windows.cuh
   MultiModalRegLib/py.typed

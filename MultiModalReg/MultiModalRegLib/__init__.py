@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from .mosaic.options import MosaicOptions as MosaicOptions
     from .mosaic.pipeline import mosaic as mosaic
     from .mosaic.result import Mosaic as Mosaic
+    from .registration.classic.constants import ClassicConstants as ClassicConstants
+    from .registration.classic.passes import classic_nodes as classic_nodes
+    from .registration.classic.passes import classic_passes as classic_passes
     from .registration.options import Options as Options
     from .registration.pipeline import register as register
     from .registration.result import Result as Result
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that Slicer's start-up and ``--help`` do not pay for the engine.
 _HOMES = {
     "Cancelled": "errors",
+    "ClassicConstants": "registration.classic.constants",
     "DeformableTransform": "transforms.deformable",
     "DeviceError": "errors",
     "InputError": "errors",
@@ -52,6 +56,8 @@ _HOMES = {
     "Verdict": "registration.result",
     "Volume": "geometry.volume",
     "calibrate_probe": "mosaic.calibration",
+    "classic_nodes": "registration.classic.passes",
+    "classic_passes": "registration.classic.passes",
     "configure": "compute",
     "list_series": "io",
     "excluding": "transforms.masks",

@@ -23,6 +23,8 @@ _FILES = (
     "resample.cu",
     "nodes.cuh",
     "deform.cu",
+    "two_samples.cuh",
+    "classic.cu",
     "fans.cu",
     "compound.cu",
     "stacks.cu",

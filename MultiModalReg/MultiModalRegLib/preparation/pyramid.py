@@ -94,25 +94,33 @@ def shrink(workspace: Workspace, level: Level, resolution_mm: float, blur_mm: fl
         # A narrow Gaussian between two voxels would shift the image.
         new_length = max(new_length, 2) if sigma >= 0.5 else length
         first, weights = gaussian_taps(length, new_length, sigma)
-        size, scale, blur = level.size, np.ones(3), level.blur_mm.copy()
-        inner, outer = size[:axis].prod(), size[axis + 1 :].prod()
-        size[axis], scale[axis], blur[axis] = new_length, (length - 1) / (new_length - 1), blur_mm
-        voxels = workspace.empty(tuple(size[::-1]), np.int16)
-        workspace.launch(
-            "shrink",
-            teams_for_rows(outer * new_length, inner) if axis else teams_for_rows(outer, new_length),
-            source=level.voxels,
-            outer=outer,
-            length=length,
-            inner=inner,
-            first=workspace.upload(first),
-            weights=workspace.upload(weights),
-            taps=len(weights),
-            new_length=new_length,
-            out=voxels,
-        )
+        scale, blur = np.ones(3), level.blur_mm.copy()
+        scale[axis], blur[axis] = (length - 1) / (new_length - 1), blur_mm
+        voxels = filtered(workspace, level.voxels, axis, first, weights)
         level = Level(voxels, level.ijk_to_frame @ affine(np.diag(scale)), blur)
     return level
+
+
+def filtered(workspace: Workspace, source: Buffer, axis: int, first: np.ndarray, weights: np.ndarray) -> Buffer:
+    """A level's voxels under taps, as ``gaussian_taps`` gives them, along i, j or k."""
+    size = list(source.shape[::-1])
+    inner, length, outer = math.prod(size[:axis]), size[axis], math.prod(size[axis + 1 :])
+    size[axis] = len(first)
+    voxels = workspace.empty(tuple(size[::-1]), np.int16)
+    workspace.launch(
+        "shrink",
+        teams_for_rows(outer * len(first), inner) if axis else teams_for_rows(outer, len(first)),
+        source=source,
+        outer=outer,
+        length=length,
+        inner=inner,
+        first=workspace.upload(first),
+        weights=workspace.upload(weights),
+        taps=len(weights),
+        new_length=len(first),
+        out=voxels,
+    )
+    return voxels
 
 
 def steepness(workspace: Workspace, level: Level) -> Level:

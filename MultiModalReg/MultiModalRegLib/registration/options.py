@@ -60,6 +60,12 @@ class Options:
         "rigid turns and shifts; affine also scales and shears; deformable also bends.",
         choices=("rigid", "affine", "deformable"),
     )
+    preset: str = _option(
+        "default",
+        "Preset",
+        "classic is the 2006 thesis's method as published, a baseline for research. It needs a near start.",
+        choices=("default", "classic"),
+    )
     metric: str = _option(
         "auto",
         "Metric",

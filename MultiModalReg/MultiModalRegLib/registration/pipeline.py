@@ -1,6 +1,7 @@
 """``register``: from two volumes to a transform and a verdict."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ import numpy as np
 from ..compute import DeviceChoice, Workspace, run_on
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
-from ..geometry.matrices import map_points, rotation_degrees
 from ..geometry.volume import Volume
-from ..preparation.scan import Scan, examine
+from ..preparation.scan import examine
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform, as_linear
+from .classic.preset import check_classic, classic_result
 from .deformation import check_node_spacing, deform
 from .linear import align
 from .metric_choice import deforming_measures
@@ -21,7 +22,7 @@ from .pair import Pair
 from .prior import Prior
 from .result import Result
 from .rigidity import rigid_regions
-from .verdict import deformation_findings, fit_findings, header_findings, judge, scale_findings
+from .verdict import deformation_findings, fit_findings, header_findings, judge, motion_of, scale_findings
 
 
 def register(
@@ -46,13 +47,16 @@ def register(
     if unknown := sorted(settings.keys() - SETTINGS.keys()):
         raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(SETTINGS)}.")
     options = Options(**settings)
+    if classic := options.preset == "classic":
+        check_classic(options, rigidity_mask)
     initial_matrix = as_linear(initial).matrix
     stay = options.search == "local" or (options.search == "auto" and initial is not None)
     scans = (
         examine(fixed, "fixed", fixed_mask, options.fixed_padding),
         examine(moving, "moving", moving_mask, options.moving_padding),
     )
-    report = Progress(progress, cancel)
+    overall = Progress(progress, cancel)
+    report = overall.part(0, 0.5 if classic else 1)
     deformable = options.model == "deformable"
     if deformable:
         check_node_spacing(*scans, options)
@@ -78,14 +82,12 @@ def register(
             metric, measures = deforming_measures(fit.metric, fit.measure, options.metric == "auto")
             transform, deformation, more = deform(pair, matrix, measures, options, rigid, report.part(0.3, 1))
             stages, score = stages + more, more[-1].values[-1]
-            findings += deformation_findings(deformation)
-        verdict, reasons = judge(findings)
-        motion_mm, motion_degrees = _motion(matrix, *scans)
-        report(1, "Done")
-        return Result(
+        verdict, reasons = judge([*findings, *(deformation_findings(deformation) if deformation else ())])
+        motion_mm, motion_degrees, moved = motion_of(matrix, *scans)
+        result = Result(
             transform=transform,
             verdict=verdict,
-            reasons=(*reasons, f"The moving volume moved by {motion_mm:.1f} mm and {motion_degrees:.1f} degrees."),
+            reasons=(*reasons, moved),
             rival=None if rival is None else LinearTransform(pair.fixed_to_moving(rival)),
             motion_mm=motion_mm,
             motion_degrees=motion_degrees,
@@ -94,18 +96,14 @@ def register(
             score=score,
             device=device.name,
             device_reason=device.reason,
-            seconds=time.perf_counter() - began,
+            seconds=0.0,
             options=options,
             convergence=tuple(stages),
             deformation=deformation,
         )
+        if classic:
+            result = classic_result(pair, initial_matrix if stay else None, result, findings, overall.part(0.5, 1))
+        overall(1, "Done")
+        return replace(result, seconds=time.perf_counter() - began)
 
     return run_on(options.device, work)
-
-
-def _motion(fixed_to_moving: np.ndarray, fixed: Scan, moving: Scan) -> tuple[float, float]:
-    """How far the smaller scan's centre moves, in millimetres, and the turn in degrees."""
-    smaller = min(fixed, moving, key=lambda scan: scan.size_mm)
-    matrix = fixed_to_moving if smaller is fixed else np.linalg.inv(fixed_to_moving)
-    centre = smaller.frame_to_ras[:3, 3]
-    return float(np.linalg.norm(map_points(matrix, centre) - centre)), rotation_degrees(fixed_to_moving)

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..geometry.matrices import map_points, rotation_degrees
 from ..geometry.volume import Volume
+from ..preparation.scan import Scan
 from .contest import Outcome
 from .result import Deformation, Verdict
 
@@ -59,11 +61,20 @@ def scale_findings(matrix: np.ndarray) -> Iterator[Finding]:
         yield Verdict.CHECK, f"The transform scales one direction by {worst:.2f}, which is implausible for one subject."
 
 
-def deformation_findings(deformation: Deformation) -> Iterator[Finding]:
+def deformation_findings(deformation: Deformation, remedy: str = " Try a higher stiffness.") -> Iterator[Finding]:
     least, greatest = deformation.least_jacobian, deformation.greatest_jacobian
     if deformation.kept_share < 1:
         yield Verdict.CHECK, f"The deformation would have folded, so it was shrunk to {deformation.kept_share:.0%}."
     if least < 1 / _MOST_VOLUME_CHANGE or greatest > _MOST_VOLUME_CHANGE:
-        yield Verdict.CHECK, "The deformation changes some volumes implausibly. Try a higher stiffness."
+        yield Verdict.CHECK, f"The deformation changes some volumes implausibly.{remedy}"
     moves = f"The deformation moves tissue by {deformation.mean_mm:.1f} mm on average"
     yield Verdict.GOOD, f"{moves}, and scales volumes by {least:.2f} to {greatest:.2f}."
+
+
+def motion_of(fixed_to_moving: np.ndarray, fixed: Scan, moving: Scan) -> tuple[float, float, str]:
+    """How far the smaller scan's centre moves, in millimetres; the turn in degrees; and both as a sentence."""
+    smaller = min(fixed, moving, key=lambda scan: scan.size_mm)
+    matrix = fixed_to_moving if smaller is fixed else np.linalg.inv(fixed_to_moving)
+    centre = smaller.frame_to_ras[:3, 3]
+    mm, degrees = float(np.linalg.norm(map_points(matrix, centre) - centre)), rotation_degrees(fixed_to_moving)
+    return mm, degrees, f"The moving volume moved by {mm:.1f} mm and {degrees:.1f} degrees."
