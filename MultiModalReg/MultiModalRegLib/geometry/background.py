@@ -7,8 +7,8 @@ import numpy as np
 from .volume import Volume
 
 AIR_HU = -1000.0
-_PROBE_VOXELS = 1 << 15
-_PROBE_LINES = 20
+_PROBE_VOXELS = 1 << 13
+_PROBE_LINES = 16
 _DEPTH = 4
 
 
@@ -34,18 +34,18 @@ def measured(values: np.ndarray, padding: float | None) -> np.ndarray:
         return np.isfinite(narrow) & (narrow != np.float32(np.nan if padding is None else padding))
 
 
-def padding_value(volume: Volume) -> float | None:
+def padding_value(volume: Volume, bundles: list[np.ndarray] | None = None) -> float | None:
     """The value of voxels that were not measured: the declared one, else one detected at the border."""
-    return volume.padding if volume.padding is not None else detect_padding(volume.array)
+    return volume.padding if volume.padding is not None else detect_padding(volume.array, bundles)
 
 
-def detect_padding(array: np.ndarray) -> float | None:
+def detect_padding(array: np.ndarray, bundles: list[np.ndarray] | None = None) -> float | None:
     """A value that fills part of the border and ends where a field of view was cut, or None.
 
     The lowest value is not enough: air in CT and thresholded background in MR are constant too, and their outline
     is anatomy. But they rise gradually into the subject, or flicker with noise, and padding stops dead.
     """
-    bundles = [probe_lines(array, axis) for axis in range(3)]
+    bundles = bundles or probe_lines(array)
     ends = np.concatenate([lines[:, [0, -1]].ravel() for lines in bundles])
     values, counts = np.unique(ends[np.isfinite(ends)], return_counts=True)
     if not counts.size or counts.max() < 0.02 * ends.size:
@@ -67,11 +67,17 @@ def detect_padding(array: np.ndarray) -> float | None:
     return value if below_air or (entries.mean() > 0.6 and np.median(spans) > 0.85) else None
 
 
-def probe_lines(array: np.ndarray, axis: int) -> np.ndarray:
-    """Evenly spread lines of voxels along an axis."""
-    turned = np.moveaxis(array, axis, -1)
-    picks = [np.unique(((np.arange(_PROBE_LINES) + 0.5) * n / _PROBE_LINES).astype(int)) for n in turned.shape[:2]]
-    return turned[np.ix_(*picks)].reshape(-1, turned.shape[2]).astype(np.float64)
+def probe_lines(array: np.ndarray) -> list[np.ndarray]:
+    """For each axis, evenly spread lines of voxels along it."""
+    picks = []
+    for length in array.shape:
+        count = min(length, _PROBE_LINES)
+        picks.append((2 * np.arange(count) + 1) * length // (2 * count))
+    bundles = []
+    for order in ((1, 2, 0), (0, 2, 1), (0, 1, 2)):
+        lines = array.transpose(order)[picks[order[0]][:, None], picks[order[1]]]
+        bundles.append(lines.reshape(-1, lines.shape[2]).astype(np.float64))
+    return bundles
 
 
 def _abrupt_entries(lines: np.ndarray) -> np.ndarray:

@@ -50,6 +50,12 @@ def map_points(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
     return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]
 
 
+def determinants(matrices: np.ndarray) -> np.ndarray:
+    """Of the linear parts of a stack, several times as fast as ``numpy.linalg.det``."""
+    a, b, c, d, e, f, g, h, i = (matrices[..., row, column] for row in range(3) for column in range(3))
+    return a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+
+
 def nearest_orthogonal(linear: np.ndarray) -> np.ndarray:
     """The rotation, or reflection, of the polar decomposition. Takes stacks."""
     left, _, right = np.linalg.svd(linear)

@@ -1,12 +1,15 @@
 """Rotations in bulk."""
 
+from functools import lru_cache
+
 import numpy as np
 
 
 def from_quaternions(quaternions: np.ndarray) -> np.ndarray:
     """Matrices (n, 3, 3) from quaternions (n, 4) of any length, scalar last."""
     unit = quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True)
-    cross = np.cross(np.eye(3), unit[:, None, :3])
+    cross = np.zeros((len(unit), 3, 3))
+    cross[:, [2, 0, 1], [1, 2, 0]], cross[:, [1, 2, 0], [2, 0, 1]] = unit[:, :3], -unit[:, :3]
     return np.eye(3) + 2 * unit[:, 3, None, None] * cross + 2 * cross @ cross
 
 
@@ -23,8 +26,9 @@ def to_vector(rotation: np.ndarray) -> np.ndarray:
     return axis * np.arctan2(axis @ [twist[2, 1], twist[0, 2], twist[1, 0]], np.trace(rotation) - 1)
 
 
+@lru_cache(8)
 def spread_rotations(count: int) -> np.ndarray:
-    """Rotations that cover all orientations evenly: Alexa's super-Fibonacci spiral (CVPR 2022)."""
+    """Rotations that cover all orientations evenly: Alexa's super-Fibonacci spiral (CVPR 2022). Do not change them."""
     steps = np.arange(count) + 0.5
     inner, outer = np.sqrt(steps / count), np.sqrt(1 - steps / count)
     first, second = 2 * np.pi * steps / np.sqrt(2), 2 * np.pi * steps / 1.533751168755204

@@ -27,7 +27,7 @@ class Level:
     def size(self) -> np.ndarray:
         return np.array(self.voxels.shape[::-1])
 
-    @property
+    @cached_property
     def spacing_mm(self) -> np.ndarray:
         return np.linalg.norm(self.ijk_to_frame[:3, :3], axis=0)
 

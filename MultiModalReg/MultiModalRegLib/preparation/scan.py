@@ -1,12 +1,13 @@
 """A volume as a registration sees it: which voxels count, and their range."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from ..errors import InputError
-from ..geometry.background import measured, padding_value, probe_indices
+from ..geometry.background import measured, padding_value, probe_indices, probe_lines
 from ..geometry.matrices import affine, map_points, nearest_orthogonal
 from ..geometry.volume import Volume, checked_volume
 from .ultrasound import is_ultrasound
@@ -33,7 +34,7 @@ class Scan:
     frame_to_ras: np.ndarray
     """A rigid frame that moves with the voxels, at their centre. Work in it does not depend on the header's pose."""
 
-    @property
+    @cached_property
     def ijk_to_frame(self) -> np.ndarray:
         return np.linalg.inv(self.frame_to_ras) @ self.volume.ijk_to_ras
 
@@ -43,7 +44,7 @@ class Scan:
         ends = [(span.start - 0.5, span.stop - 0.5) for span in self.box[::-1]]
         return map_points(self.ijk_to_frame, list(product(*ends)))
 
-    @property
+    @cached_property
     def spacing_mm(self) -> float:
         """The middle one of the three spacings, so that thick slices do not count."""
         return float(np.sort(self.volume.spacing_mm)[1])
@@ -54,8 +55,9 @@ def examine(volume: Volume, name: str, mask: Volume | None = None, padding: str 
     checked_volume(volume, f"{name} volume")
     if volume.size.min() < MIN_SLICES:
         raise InputError(f"The {name} volume is a single slice, of shape {volume.array.shape}. Give the whole series.")
-    value = padding_value(volume) if padding == "auto" else None if padding == "none" else float(padding)
-    ultrasound = is_ultrasound(volume)
+    bundles = probe_lines(volume.array)
+    value = padding_value(volume, bundles) if padding == "auto" else None if padding == "none" else float(padding)
+    ultrasound = is_ultrasound(volume, bundles)
     if ultrasound and padding == "auto" and value is None:
         value = 0.0
     box = _whole(volume)
@@ -88,8 +90,8 @@ def _content_voxels(ijk: np.ndarray, values: np.ndarray) -> float:
     weights = np.square(values.astype(np.float64) - np.partition(values, len(values) // 2)[len(values) // 2])
     weights = np.minimum(weights, weights.mean())
     weights /= weights.sum()
-    spread = ijk - (ijk * weights).sum(axis=1, keepdims=True)
-    return float(np.sqrt(12 * (spread**2 * weights).sum(axis=1) + 1).prod())
+    places = ijk.astype(np.float64)
+    return float(np.sqrt(12 * np.abs(np.square(places) @ weights - np.square(places @ weights)) + 1).prod())
 
 
 def _whole(volume: Volume) -> tuple[slice, slice, slice]:

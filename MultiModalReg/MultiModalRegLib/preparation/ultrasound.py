@@ -8,13 +8,13 @@ from ..geometry.volume import Volume
 _RUN = 8
 
 
-def is_ultrasound(volume: Volume) -> bool:
+def is_ultrasound(volume: Volume, bundles: list[np.ndarray] | None = None) -> bool:
     """Whether the scan is declared as ultrasound or, if nothing is declared, is a fan of speckle among zeros."""
     if volume.modality:
         return volume.modality in ("US", "IVUS")
     if volume.size.min() <= 2 * _RUN:
         return False
-    bundles = [probe_lines(volume.array, axis) for axis in range(3)]
+    bundles = bundles or probe_lines(volume.array)
     if any((lines < 0).any() or not 0.25 < np.mean(lines == 0) < 0.97 for lines in bundles):
         return False
     entries = np.concatenate([_starts_at_once(way) for lines in bundles for way in (lines, lines[:, ::-1])])

@@ -27,6 +27,8 @@ class Outcome:
     rival: np.ndarray | None
     """That other pose, if the margin is too small."""
     mirror_fits_better: bool
+    guessed: bool
+    """Whether a quite different pose fits as well, with no plausible start to decide between them."""
 
 
 def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcome:
@@ -68,6 +70,7 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     chosen = home if held else best
     rival = rival_of(chosen)
     wrong = pair.climb(jolted(pair, poses[chosen], rng, 15, 0.3), local, pair.middle, samples // 4)
+    distant = _best(scores, proper & (pair.distances_mm(poses, poses[chosen]) > pair.source.outline.radius_mm / 2))
     return Outcome(
         pose=poses[chosen],
         held=bool(held and lead(chosen, rival) < needed),
@@ -75,6 +78,7 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
         margin=lead(chosen, rival),
         rival=poses[rival] if rival is not None and lead(chosen, rival) < needed else None,
         mirror_fits_better=lead(chosen, _best(scores, ~proper)) < 0,
+        guessed=not (held or stay) and lead(chosen, distant) < _NEEDED_MARGIN / 2,
     )
 
 

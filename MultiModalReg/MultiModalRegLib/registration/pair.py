@@ -124,11 +124,11 @@ class Pair:
         places = self._places(poses)
         squares = np.square(places).sum(axis=1)
         near = squares[:, None] + squares - 2 * places @ places.T < self.resolutions_mm[-1] ** 2
-        return ~np.tril(near, -1).any(axis=1)
+        return near.argmax(axis=1) == np.arange(len(near)) if len(near) else np.zeros(0, bool)
 
     def _places(self, poses: np.ndarray) -> np.ndarray:
         """Poses as points of a 12-dimensional space in which distances are those of ``distances_mm``."""
-        return (poses[..., :3, :] @ self._moments).reshape(*poses.shape[:-2], 12)
+        return (poses[..., :3, :].reshape(-1, 4) @ self._moments).reshape(*poses.shape[:-2], 12)
 
     def pose_of(self, fixed_to_moving: np.ndarray) -> np.ndarray:
         matrix = np.linalg.inv(fixed_to_moving) if self.swapped else fixed_to_moving

@@ -1,10 +1,11 @@
 """What the starting pose is worth as evidence."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..geometry.matrices import part_way
+from ..geometry.matrices import determinants, part_way
 from .pair import Pair
 
 
@@ -14,7 +15,7 @@ class Prior:
     start: np.ndarray
     """The pose of the headers, or the user's."""
 
-    @property
+    @cached_property
     def doubt(self) -> float:
         """From 0 to 1, how easily the scans match by chance.
 
@@ -26,7 +27,7 @@ class Prior:
         coarseness = np.interp(smaller_mm / max(scan.spacing_mm for scan in scans), [14, 22], [1, 0])
         return float(max(room, coarseness, self.pair.crosses_ultrasound))
 
-    @property
+    @cached_property
     def reach_mm(self) -> float:
         """Poses within this distance count as near the start. A tracked probe is off by much of its small field."""
         share = 0.7 if self.pair.crosses_ultrasound else 0.2 / max(self.doubt, 0.2)
@@ -36,7 +37,7 @@ class Prior:
         return (self.pair.distances_mm(poses, self.start) <= self.reach_mm) & ~self.mirrored(poses)
 
     def mirrored(self, poses: np.ndarray) -> np.ndarray:
-        return np.linalg.det(poses[..., :3, :3]) * np.linalg.det(self.start) < 0
+        return determinants(poses) * determinants(self.start) < 0
 
     def restrained(self, pose: np.ndarray) -> np.ndarray:
         """The pose or, if it is not near the start, the point on the way to it that just is."""

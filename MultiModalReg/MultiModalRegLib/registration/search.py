@@ -54,6 +54,6 @@ def _survivors(prior: Prior, poses: np.ndarray, scores: np.ndarray, count: int) 
     for group, share in ((near, 0.3), (~near & ~mirrors, 0.5), (mirrors, 0.2)):
         places = math.ceil(share * count)
         order = np.flatnonzero(group[1:]) + 1
-        order = order[np.argsort(-scores[order], kind="stable")][: 3 * places]
+        order = order[np.argsort(-scores[order], kind="stable")][: places + 40]
         kept += order[pair.distinct(poses[order])][:places].tolist()
     return kept

@@ -7,13 +7,14 @@ from ..geometry.rotations import from_vectors, spread_rotations
 from .pair import Pair
 from .prior import Prior
 
+_STARTS = 1200
 _MIRROR = np.diag([-1.0, 1.0, 1.0])
 
 
 def starting_poses(prior: Prior, effort: float) -> np.ndarray:
     """Poses around the header's, in its orientation anywhere in the target, in any orientation, and mirrored."""
     pair, header, rng = prior.pair, prior.start, np.random.default_rng(0)
-    count = int(effort * 1200 * _room(pair))
+    count = int(effort * _STARTS * _room(pair))
     nearby = jolted(pair, header, rng, round(effort * (256 if pair.crosses_ultrasound else 64)), 0.2)
     upright = header[:3, :3] @ from_vectors(rng.normal(0, 0.12, (count // 6, 3)))
     turned = spread_rotations(count)
@@ -39,5 +40,5 @@ def _placed(pair: Pair, linear: np.ndarray, rng: np.random.Generator) -> np.ndar
     seen = axes.T @ linear
     taken = ((seen @ source.covariance) * seen).sum(axis=2)
     slack = np.sqrt(np.maximum(1 - taken / np.maximum(variances, 1e-12), 0.1))
-    offsets = (rng.permutation(target.spread_points(len(linear))) - target.centre) @ axes
+    offsets = (target.points[rng.permutation(len(linear)) % len(target.points)] - target.centre) @ axes
     return affine(linear, target.centre + (offsets * slack) @ axes.T - linear @ source.centre)

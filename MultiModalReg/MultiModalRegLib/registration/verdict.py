@@ -13,7 +13,7 @@ from .result import Deformation, Verdict
 Finding = tuple[Verdict, str]
 
 _LEAST_OVERLAP, _FAIR_OVERLAP = 0.1, 0.3
-_LEAST_STRENGTH, _FAIR_STRENGTH = 1.12, 1.5
+_LEAST_STRENGTH, _FAIR_STRENGTH, _CLEAR_STRENGTH = 1.12, 1.5, 2.5
 _MOST_STRETCH = 1.2
 _MOST_VOLUME_CHANGE = 5.0
 
@@ -31,7 +31,7 @@ def fit_findings(outcome: Outcome, overlap: float, rival_mm: float, start: str) 
         return
     if overlap < _FAIR_OVERLAP:
         yield Verdict.CHECK, f"Only {overlap:.0%} of the smaller volume is covered by the other."
-    if outcome.strength < _LEAST_STRENGTH:
+    if outcome.strength < (_CLEAR_STRENGTH if outcome.guessed else _LEAST_STRENGTH):
         yield Verdict.FAILED, "The volumes match hardly better than by chance. Do they show the same anatomy?"
     elif outcome.strength < _FAIR_STRENGTH:
         yield Verdict.CHECK, "The volumes share little structure, so the optimum is weak."
