@@ -22,11 +22,11 @@ class Outcome:
     """Whether the result must stay near the start, since the images give too little reason to leave it."""
     strength: float
     """The local measure at the pose, as a multiple of what it is at wrong poses nearby."""
-    margin: float
-    """The logarithm of the pose's score over the best other pose's; negative if that one fits better."""
     rival: np.ndarray | None
-    """That other pose, if the margin is too small."""
-    mirror_fits_better: bool
+    """Another pose that fits almost as well, or better."""
+    margin: float
+    """The logarithm of the pose's score over the rival's; infinite without one."""
+    mirror_margin: float
     guessed: bool
     """Whether a quite different pose fits as well, with no plausible start to decide between them."""
 
@@ -52,12 +52,15 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     proper = ~prior.mirrored(poses)
     needed = _NEEDED_MARGIN * (1 + doubt)
 
-    def rival_of(index: int) -> int | None:
-        apart = pair.distances_mm(poses, poses[index]) > _RIVAL_CELLS * pair.resolutions_mm[-1]
-        return _best(scores, proper & apart)
-
     def lead(index: int, other: int | None) -> float:
         return np.inf if other is None else float(scores[index] - scores[other])
+
+    def rival_of(index: int) -> int | None:
+        """The best distinct pose that is not beaten by the needed margin. A neighbour on the same slope needs less."""
+        distances_mm = pair.distances_mm(poses, poses[index])
+        shares = np.interp(distances_mm / pair.source.outline.radius_mm, [0.2, 0.35], [0.55 + 0.45 * doubt, 1])
+        unbeaten = scores[index] - scores < shares * needed
+        return _best(scores, proper & unbeaten & (distances_mm > _RIVAL_CELLS * pair.resolutions_mm[-1]))
 
     eligible = np.arange(len(poses)) < 2 if stay else proper
     near = prior.near(poses) & eligible
@@ -73,11 +76,11 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     distant = _best(scores, proper & (pair.distances_mm(poses, poses[chosen]) > pair.source.outline.radius_mm / 2))
     return Outcome(
         pose=poses[chosen],
-        held=bool(held and lead(chosen, rival) < needed),
+        held=bool(held and rival is not None),
         strength=float(values[chosen] / max(np.median(wrong.values), local.chance)),
         margin=lead(chosen, rival),
-        rival=poses[rival] if rival is not None and lead(chosen, rival) < needed else None,
-        mirror_fits_better=lead(chosen, _best(scores, ~proper)) < 0,
+        rival=None if rival is None else poses[rival],
+        mirror_margin=lead(chosen, _best(scores, ~proper)),
         guessed=not (held or stay) and lead(chosen, distant) < _NEEDED_MARGIN / 2,
     )
 

@@ -16,6 +16,7 @@ from ..preparation.scan import Scan
 
 _COARSE_CELLS = 22
 _MAX_LEVEL_VOXELS = 1 << 25
+_DETAILED_VOXELS = 100
 _REACH = 1.5
 
 
@@ -91,6 +92,13 @@ class Pair:
     def middle(self) -> int:
         """The level at about twice the coarsest one's resolution."""
         return max(self.coarsest - 1, 0)
+
+    @property
+    def detailed(self) -> bool:
+        """Whether both scans resolve what tells two subjects apart, as MR and CT do and PET does not."""
+        return self.smaller.scan.size_mm > _DETAILED_VOXELS * max(
+            self.fixed.scan.spacing_mm, self.moving.scan.spacing_mm
+        )
 
     def climb(
         self,

@@ -71,8 +71,9 @@ def register(
         fit = align(prior, options.metric, affine, stay, report.part(0.1, 0.3 if deformable else 1))
         matrix, metric, stages, rival = pair.fixed_to_moving(fit.pose), fit.metric, fit.stages, fit.outcome.rival
         rival_mm = 0.0 if rival is None else float(pair.distances_mm(rival, fit.pose))
+        start = "headers' pose" if initial is None else "initial pose"
         findings = [
-            *fit_findings(fit.outcome, fit.overlap, rival_mm, "headers' pose" if initial is None else "initial pose"),
+            *fit_findings(fit.outcome, fit.overlap, rival_mm, start, pair.detailed and not deformable),
             *header_findings(fixed, moving),
             *scale_findings(matrix @ np.linalg.inv(initial_matrix)),
         ]

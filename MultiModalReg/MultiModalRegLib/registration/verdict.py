@@ -14,6 +14,7 @@ Finding = tuple[Verdict, str]
 
 _LEAST_OVERLAP, _FAIR_OVERLAP = 0.1, 0.3
 _LEAST_STRENGTH, _FAIR_STRENGTH, _CLEAR_STRENGTH = 1.12, 1.5, 2.5
+_SAME_SUBJECT_MARGIN = 0.06
 _MOST_STRETCH = 1.2
 _MOST_VOLUME_CHANGE = 5.0
 
@@ -24,8 +25,8 @@ def judge(findings: list[Finding]) -> tuple[Verdict, list[str]]:
     return ordered[0][0], [sentence for _, sentence in ordered]
 
 
-def fit_findings(outcome: Outcome, overlap: float, rival_mm: float, start: str) -> Iterator[Finding]:
-    """What the images say. ``start`` names the starting pose."""
+def fit_findings(outcome: Outcome, overlap: float, rival_mm: float, start: str, detailed: bool) -> Iterator[Finding]:
+    """What the images say. ``start`` names the starting pose; ``detailed`` is whether fine detail should match."""
     if overlap < _LEAST_OVERLAP:
         yield Verdict.FAILED, f"The volumes hardly overlap: {overlap:.0%} of the smaller one is covered."
         return
@@ -41,8 +42,10 @@ def fit_findings(outcome: Outcome, overlap: float, rival_mm: float, start: str) 
         yield Verdict.CHECK, f"A rival pose {rival_mm:.3g} mm away fits {fits}.{kept}"
     elif outcome.strength >= _FAIR_STRENGTH:
         yield Verdict.GOOD, f"The optimum is strong, no rival pose comes close, and the overlap is {overlap:.0%}."
-    if outcome.mirror_fits_better:
+    if outcome.mirror_margin < 0:
         yield Verdict.CHECK, "A mirror image fits better. Are left and right swapped in one of the headers?"
+    elif detailed and outcome.mirror_margin < _SAME_SUBJECT_MARGIN:
+        yield Verdict.CHECK, "A mirror image fits almost as well, so fine detail does not match. Is it one subject?"
 
 
 def header_findings(fixed: Volume, moving: Volume) -> Iterator[Finding]:
