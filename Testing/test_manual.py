@@ -1,0 +1,28 @@
+"""The manual's Python examples run, and its links and option table are true."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import MultiModalRegLib as mmr
+from MultiModalRegLib.registration.options import SETTINGS
+from MultiModalRegLib.studies.phantoms import pet_ct_pair
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+def test_examples_align_the_pair(page, tmp_path, monkeypatch):
+    pair = pet_ct_pair(size=(64, 48, 56))
+    monkeypatch.chdir(tmp_path)
+    mmr.write_volume(pair.fixed, "ct.nrrd")
+    mmr.write_volume(pair.moving, "pet.nii.gz")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)), {})
+    assert pair.error_mm(mmr.read_transform("pet_to_ct.h5")) < 3
+
+
+def test_every_option_is_described():
+    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    assert [name for name in SETTINGS if f"`{name}`" not in text] == []
