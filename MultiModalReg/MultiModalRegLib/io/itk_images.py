@@ -37,6 +37,11 @@ def read(path: Path) -> Volume:
             raise InputError(f"The file is truncated or is not {'NRRD' if _is_nrrd(path) else 'MetaImage'}.")
         check_shape(size)
         reader.ReadImageInformation()
+        if any(key.startswith("Seq_Frame") for key in reader.GetMetaDataKeys()):
+            raise InputError(
+                "This is a tracked sweep of 2D frames (it has Seq_Frame tags), not a volume. Reconstruct a volume "
+                "from it first, for example with SlicerIGT's Volume Reconstruction."
+            )
         check_shape(reader.GetSize(), reader.GetNumberOfComponents())
         voxel = sitk.GetArrayFromImage(sitk.Image([1, 1, 1], reader.GetPixelID(), reader.GetNumberOfComponents()))
         _check_complete(path, fields, offset, int(np.prod(size)) * voxel.itemsize)

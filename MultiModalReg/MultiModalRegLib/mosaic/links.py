@@ -21,11 +21,8 @@ from .views import COARSE, MIDDLE
 JUDGE = Local(sign=1)
 LEAST_CORRELATION = 0.25
 _SEEKER = Local(sign=1, patch_voxels=5.0)
-_SEEKING_SAMPLES, _JUDGING_SAMPLES = 1024, 6144
-_FINALISTS = 8
+_JUDGING_SAMPLES = 6144
 _POSES_PER_LAUNCH = 8192
-# How many times the evidence of its best rival a match needs.
-_SURE_LEAD = 1.7
 # The evidence of a rival that is always there, though the search may have missed it.
 _LEAST_RIVAL = 0.08
 _AMBIGUOUS_CORRELATION = 0.5
@@ -39,9 +36,17 @@ class _Round:
     """The spread of the starts, as a share of the views' radius."""
     turn: float | None
     """In radians; None for every orientation."""
+    samples: int
+    finalists: int
+    lead: float
+    """How many times the evidence of its best rival a match needs. More tries find better chance matches."""
 
 
-_ROUNDS = (_Round(3, 48, 0.4, 0.28), _Round(12, 256, 0.7, 0.4), _Round(6, 1536, 0.55, None))
+_ROUNDS = (
+    _Round(3, 64, 0.4, 0.28, 1024, 8, 1.9),
+    _Round(12, 640, 1.3, 0.25, 2048, 24, 2.1),
+    _Round(6, 1536, 0.6, None, 1024, 24, 2.3),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +61,6 @@ class Link:
 def find_links(ensemble: Ensemble, poses: np.ndarray, report: Progress) -> list[Link]:
     count = len(ensemble)
     outlines = [view.outline for view in ensemble.views]
-    seeking = ensemble.tables(outlines, range(count), COARSE, _SEEKING_SAMPLES, _SEEKER.patch_voxels)
     judging = ensemble.tables(outlines, range(count), MIDDLE, _JUDGING_SAMPLES, JUDGE.patch_voxels)
     # Among views with one header, those taken one after the other come first.
     gaps = np.abs(np.arange(count)[:, None] - np.arange(count))
@@ -71,7 +75,9 @@ def find_links(ensemble: Ensemble, poses: np.ndarray, report: Progress) -> list[
             wanted[largest(labels)] = 0
         pairs = closest(wanted, round.neighbours)
         pairs = pairs[np.argsort(-nearness[tuple(pairs.T)], kind="stable")]
-        total = len(pairs)
+        if not (total := len(pairs)):
+            break
+        seeking = ensemble.tables(outlines, range(count), COARSE, round.samples, _SEEKER.patch_voxels)
         while len(pairs):
             report((number + 1 - len(pairs) / total) / len(_ROUNDS), "Searching for overlaps")
             batch, pairs = np.split(pairs, [_POSES_PER_LAUNCH // round.starts])
@@ -113,7 +119,8 @@ def _match(
         sources, targets = np.repeat(pairs, starts.shape[1], axis=0).T
         ascent = ensemble.ascent(level, 20, 0.04)
         summits = climb_among(tables, sources, targets, starts.reshape(-1, 4, 4), measure, ascent)
-        evidence = measure.evidence(summits.values, summits.overlaps, tables.count)
+        # As a likelihood, so that a close fit of a small overlap outweighs a loose fit of a large one.
+        evidence = measure.evidence(-np.log1p(-0.95 * summits.values), summits.overlaps, tables.count)
         return summits.poses.reshape(starts.shape), *(
             each.reshape(len(pairs), -1) for each in (evidence, summits.values)
         )
@@ -121,7 +128,7 @@ def _match(
     found, evidence, _ = climbed(seeking, _SEEKER, COARSE, _starts(given, round, radius_mm))
     # The ascent from the given poses always goes on, and so do the best distinct others.
     finalists = [found[:, 0]]
-    for _ in range(_FINALISTS * (1 if round is _ROUNDS[0] else 2) - 1):
+    for _ in range(round.finalists - 1):
         evidence[distances_mm(found, finalists[-1][:, None], radius_mm) < 1.5 * cell_mm] = -1
         finalists.append(found[rows, evidence.argmax(axis=1)])
     found, evidence, values = climbed(judging, JUDGE, MIDDLE, np.stack(finalists, axis=1))
@@ -135,7 +142,7 @@ def _match(
     links = []
     for row, (a, b) in enumerate(pairs.tolist()):
         top = best[row]
-        if leads[row] >= _SURE_LEAD and values[row, top] >= LEAST_CORRELATION:
+        if leads[row] >= round.lead and values[row, top] >= LEAST_CORRELATION:
             links.append(Link((a, b), found[row, top], float(evidence[row, top]), sure=True))
         elif tracked[row] and stayed[row] and values[row, 0] >= max(_AMBIGUOUS_CORRELATION, 0.9 * values[row, top]):
             links.append(Link((a, b), found[row, 0], float(evidence[row, 0]), sure=False))

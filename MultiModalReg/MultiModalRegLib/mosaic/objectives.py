@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..compute.source import constant, rows, struct
+from ..geometry import motions
 from ..metrics.ascent import Ascent, Summits, Tables, climb_among
 from ..metrics.measures import MEASURES, Measure
 from .graph import gather_derivatives, relative, twist_scale
@@ -137,6 +138,11 @@ class VoxelWise(Objective):
         # Moving the view is moving the samples through it the other way, and the value is minus the cost.
         per_sample = self._sizes / np.maximum(sums[:, 2], 1)
         gradient[self._owners] = per_sample[:, None] * sums[:, 3:] * twist_scale(self._tables.radii_mm)
+        if len(self._owners) > 1:
+            # Moving all views together changes nothing, so what their gradients sum to is an error of the samples.
+            to_views = np.swapaxes(motions.adjoint(poses[self._owners]), 1, 2)
+            excess = np.linalg.solve(to_views, gradient[self._owners, :, None]).sum(axis=0)
+            gradient[self._owners] -= (to_views @ excess)[..., 0] * (self._sizes / self._sizes.sum())[:, None]
         if self._curvature is None:
             self._curvature = self._guide.derivatives(poses)[2]
         return float(self._value(sums)), gradient, self._curvature

@@ -1,7 +1,7 @@
 """Optimisers of an objective over the poses of some views."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +19,8 @@ class Problem:
     free: np.ndarray
     radius_mm: float
     check: Callable[[], None]
+    history: list[float] = field(default_factory=list)
+    """The objective after each step."""
 
     def moved(self, poses: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Takes a stack of steps."""
@@ -45,9 +47,10 @@ def gauss_newton(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.ndar
     if len(free) == len(poses):
         # The objective cannot tell where the whole mosaic lies.
         free = free[1:]
-        problem = Problem(problem.objective, free, problem.radius_mm, problem.check)
+        problem = replace(problem, free=free)
     scale = np.tile(twist_scale(problem.radius_mm), len(free))
-    _, gradient, curvature = problem.objective.derivatives(poses)
+    value, gradient, curvature = problem.objective.derivatives(poses)
+    problem.history.append(value)
     gradient = gradient[free].ravel() / scale
     curvature = curvature[free][:, :, free].reshape(len(scale), -1) / scale / scale[:, None]
     if not np.trace(curvature) > 0 or not gradient.any():
@@ -64,7 +67,8 @@ def gauss_newton(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.ndar
             break
         step *= reach_mm / max(length_mm, reach_mm)
         trial = problem.moved(poses, step)
-        ahead = problem.objective.derivatives(trial)[1][free].ravel() / scale
+        value, ahead, _ = problem.objective.derivatives(trial)
+        ahead = ahead[free].ravel() / scale
         fall = gradient - ahead
         if step @ fall > 0.05 * (step @ gradient):
             secants.append((step, fall))
@@ -73,6 +77,7 @@ def gauss_newton(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.ndar
             gain *= 2
         if step @ (gradient + ahead) > 0:
             poses, gradient = trial, ahead
+            problem.history.append(value)
             reach_mm = min(ascent.reach_mm, max(reach_mm, 2 * _longest(step)))
         else:
             reach_mm = 0.5 * _longest(step)
@@ -99,7 +104,9 @@ def best_neighbour(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.nd
     neighbours = np.vstack([np.zeros(count), np.eye(count), -np.eye(count)])
     stride_mm = ascent.reach_mm / 3
     for _ in range(ascent.steps * count // 3):
-        best = problem.values(poses, stride_mm * neighbours).argmax()
+        values = problem.values(poses, stride_mm * neighbours)
+        best = values.argmax()
+        problem.history.append(float(values[best]))
         poses = problem.moved(poses, stride_mm * neighbours[best])
         stride_mm /= 1 if best else 2
         if stride_mm < ascent.tolerance_mm:
@@ -108,10 +115,15 @@ def best_neighbour(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.nd
 
 
 def _scipy(problem: Problem, poses: np.ndarray, method: str, **options: object) -> np.ndarray:
-    from scipy.optimize import minimize
+    from scipy.optimize import OptimizeResult, minimize
+
+    def note(intermediate_result: OptimizeResult) -> None:
+        problem.history.append(-float(intermediate_result.fun))
 
     start = np.zeros(6 * len(problem.free))
-    found = minimize(lambda step: -problem.values(poses, step[None])[0], start, method=method, options=options)
+    found = minimize(
+        lambda step: -problem.values(poses, step[None])[0], start, method=method, callback=note, options=options
+    )
     return problem.moved(poses, found.x)
 
 

@@ -9,6 +9,7 @@ from ..registration.options import _option as option
 MAX_VIEWS = 256
 PAIR_METRICS = ("lncc", "ssd", "sad", "ncc", "cr", "mi", "nmi")
 VOXEL_METRICS = ("voxel-variance", "voxel-sad", "voxel-ncc", "congealing")
+DIFFERENCE_METRICS = ("ssd", "sad", "voxel-variance", "voxel-sad", "congealing")
 BLENDS = ("feather", "selection", "mean", "median", "maximum", "minimum", "geometric", "incidence")
 
 

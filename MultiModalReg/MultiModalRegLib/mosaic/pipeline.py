@@ -14,21 +14,23 @@ from ..geometry import motions
 from ..geometry.matrices import rotation_degrees
 from ..geometry.volume import Volume, checked_volume
 from ..preparation.scan import Scan
-from ..registration.result import Verdict
+from ..registration.result import Stage, Verdict
 from ..registration.verdict import Finding, judge
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform, as_linear
 from .compounding import check_size
 from .graph import components, largest
 from .links import find_links, pairs_of
-from .options import MOSAIC_SETTINGS, MosaicOptions, check_view_count
+from .options import DIFFERENCE_METRICS, MOSAIC_SETTINGS, MosaicOptions, check_view_count
 from .overlaps import Ensemble
 from .pose_graph import solve_robustly
-from .result import Mosaic, PairResult, ViewResult
+from .result import NO_ORIGIN, Mosaic, PairResult, ViewResult
 from .strategies import Refinement
 from .verdicts import measure_agreement, view_findings
-from .views import MIDDLE, View, examine_view, resolutions
+from .views import MIDDLE, View, examine_view, on_one_scale, resolutions
 
+_NO_OVERLAP = "No overlap with the mosaic was found"
+_NO_STRUCTURE = "Too little of it is left without its skin and shadows"
 PoseCallback = Callable[[Sequence[LinearTransform]], object]
 
 
@@ -45,7 +47,7 @@ def mosaic(
     """Align overlapping 3D ultrasound views. The other keywords are the fields of ``MosaicOptions``.
 
     ``initial`` has a transform from the mosaic's RAS to each view's; without it, the headers give the start.
-    ``names`` are what messages call the views. ``on_poses(transforms)`` is called whenever the views have moved.
+    ``names`` are what the result calls the views. ``on_poses(transforms)`` is called whenever the views have moved.
     ``progress`` and ``cancel`` are those of ``register``.
     """
     began = time.perf_counter()
@@ -69,6 +71,8 @@ def mosaic(
         scans.append(examine_view(placed, label))
         if options.spacing != "auto":
             check_size(np.ceil(volume.size * volume.spacing_mm / float(options.spacing)), volume.array.dtype)
+    if options.metric in DIFFERENCE_METRICS:
+        scans = on_one_scale(scans)
     job = _Job(scans, starts, options, report, on_poses, began)
     return run_on(options.device, job.run)
 
@@ -89,16 +93,18 @@ class _Job:
 
     def run(self, workspace: Workspace, device: DeviceChoice) -> Mosaic:
         options, report = self.options, self.report
-        resolutions_mm, views = resolutions(self.scans), []
+        resolutions_mm, views = resolutions(self.scans), list[View]()
         for number, scan in enumerate(self.scans):
             report(0.25 * number / len(self.scans), f"Preparing on {device.name}")
-            views.append(View(workspace, scan, resolutions_mm, options.shadows, options.skin))
+            like = views[-1].footprint.fan if views else None
+            views.append(View(workspace, scan, resolutions_mm, options.shadows, options.skin, like))
         everyone = Ensemble(workspace, views, resolutions_mm, report.check)
         usable = np.flatnonzero([view.usable for view in views])
         findings: list[list[Finding]] = [
             [(Verdict.FAILED, f"{_NO_OVERLAP if view.usable else _NO_STRUCTURE}, so it is left out.")] for view in views
         ]
         placed, poses, pairs = usable[:0], self.given, []
+        convergence: list[Stage] = []
         if len(usable) >= 2:
             kept, found, sure = self._place(everyone.part(usable), poses[usable])
             if len(kept) >= 2:
@@ -111,29 +117,27 @@ class _Job:
                     report(0.55 + 0.35 * done, "Refining")
 
                 tell(0, found)
-                found = Refinement(ensemble, options, tell).run(found)
+                found = Refinement(ensemble, options, tell, convergence).run(found)
                 poses = self._anchored(placed, found)
                 report(0.9, "Judging")
                 agreement = measure_agreement(ensemble, found)
-                names = [self.scans[index].name for index in placed]
+                names = [f"view {index + 1}" for index in placed]
                 for index, each in zip(placed, view_findings(agreement, sure, names), strict=True):
                     findings[index] = each
                 figures = (agreement.overlaps, agreement.correlations, agreement.residuals_mm)
                 pairs = list(map(PairResult, *placed[agreement.pairs].T.tolist(), *(each.tolist() for each in figures)))
         results = self._view_results(views, placed, poses, findings)
-        verdict, reasons = judge(self._summary(results))
         if self.on_poses:
             self.on_poses([view.transform for view in results])
         report(1, "Done")
         return Mosaic(
             views=results,
             pairs=tuple(pairs),
-            verdict=verdict,
-            reasons=tuple(reasons),
             device=device.name,
             device_reason=device.reason,
             seconds=time.perf_counter() - self.began,
             options=options,
+            convergence=tuple(convergence),
             footprints=[view.footprint.in_ras(start) for view, start in zip(views, self.starts, strict=True)],
         )
 
@@ -182,28 +186,13 @@ class _Job:
                 ViewResult(
                     name=view.scan.name,
                     transform=transform,
+                    initial=LinearTransform(self.starts[index]),
                     placed=bool(index in placed),
                     verdict=verdict,
-                    reasons=(*reasons, *[f"{_NO_ORIGIN}."] * (footprint.origin_ras is None)),
+                    reasons=(*reasons, *[f"{NO_ORIGIN}."] * (footprint.origin_ras is None)),
                     motion_mm=float(np.linalg.norm(motion[:3, 3])),
                     motion_degrees=rotation_degrees(motion),
                     beam_origin=footprint.origin_ras,
                 )
             )
         return tuple(results)
-
-    def _summary(self, views: Sequence[ViewResult]) -> list[Finding]:
-        findings: list[Finding] = []
-        findings += [
-            (view.verdict, f"{view.name}: {view.reasons[0]}") for view in views if view.verdict != Verdict.GOOD
-        ]
-        good = sum(view.verdict == Verdict.GOOD for view in views)
-        findings.append((Verdict.GOOD, f"{good} of {len(views)} views agree with their neighbours."))
-        if blind := [view.name for view in views if view.beam_origin is None]:
-            findings.append((Verdict.GOOD, f"{_NO_ORIGIN}: {', '.join(blind)}."))
-        return findings
-
-
-_NO_OVERLAP = "No overlap with the mosaic was found"
-_NO_STRUCTURE = "Too little of it is left without its skin and shadows"
-_NO_ORIGIN = "No beam origin was found, so the skin crop, shadow detection and incidence angles are left out"

@@ -8,11 +8,14 @@ import numpy as np
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
 from ..geometry.volume import Volume
-from ..registration.result import Verdict
+from ..registration.result import Stage, Verdict
+from ..registration.verdict import Finding, judge
 from ..transforms.linear import LinearTransform
 from .compounding import compound
 from .options import MosaicOptions
 from .views import Footprint
+
+NO_ORIGIN = "No beam origin was found, so the skin crop, shadow detection and incidence angles are left out"
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,8 @@ class ViewResult:
     name: str
     transform: LinearTransform
     """Maps the mosaic's RAS to the view's. For a view that is not placed, it is the one that was given."""
+    initial: LinearTransform
+    """The transform that was given; the identity where the header gave the start."""
     placed: bool
     """Whether the view is part of the mosaic."""
     verdict: Verdict
@@ -49,13 +54,11 @@ class PairResult:
 class Mosaic:
     views: tuple[ViewResult, ...]
     pairs: tuple[PairResult, ...]
-    verdict: Verdict
-    """The gravest of the views' verdicts."""
-    reasons: tuple[str, ...]
     device: str
     device_reason: str
     seconds: float
     options: MosaicOptions
+    convergence: tuple[Stage, ...] = field(repr=False)
     footprints: Sequence[Footprint] = field(repr=False)
 
     @property
@@ -66,6 +69,25 @@ class Mosaic:
     @property
     def verdicts(self) -> tuple[Verdict, ...]:
         return tuple(view.verdict for view in self.views)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The gravest of the views' verdicts."""
+        return judge(self._findings())[0]
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """A sentence for each view that is not good, the gravest first; then a summary."""
+        return tuple(judge(self._findings())[1])
+
+    def _findings(self) -> list[Finding]:
+        doubtful = [view for view in self.views if view.verdict != Verdict.GOOD]
+        findings: list[Finding] = [(view.verdict, f"{view.name}: {view.reasons[0]}") for view in doubtful]
+        count = len(self.views)
+        findings.append((Verdict.GOOD, f"{count - len(doubtful)} of {count} views agree with their neighbours."))
+        if blind := [view.name for view in self.views if view.beam_origin is None]:
+            findings.append((Verdict.GOOD, f"{NO_ORIGIN}: {'all views' if len(blind) == count else ', '.join(blind)}."))
+        return findings
 
     def compound(
         self,

@@ -1,7 +1,7 @@
 """The four ways to refine the poses of overlapping views."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
@@ -11,6 +11,7 @@ from ..compute.source import constant
 from ..metrics.ascent import Ascent, Tables, climb_among
 from ..metrics.measures import MEASURES, Measure
 from ..preparation.samples import Outline
+from ..registration import result
 from .compounding import compound_levels
 from .graph import chained, distances_mm, forest, relative
 from .links import JUDGE
@@ -39,6 +40,8 @@ _PYRAMID = (
     Stage(FINE, 8192, 0.02),
     Stage(FINE, 32768, 0.008),
 )
+Found = tuple[np.ndarray, list[float]]
+"""Poses, and the metric after each step to them."""
 _STEPS = 20
 _LIE_ROUNDS, _CYCLES = 3, 8
 # A mean residual of more than this share of the finest resolution starts another round of Lie normalisation.
@@ -51,6 +54,7 @@ class Refinement:
     options: MosaicOptions
     tell: Callable[[float, np.ndarray], None]
     """Gets the share of the work that is done, and the poses so far."""
+    convergence: list[result.Stage] = field(default_factory=list)
 
     def run(self, poses: np.ndarray) -> np.ndarray:
         strategies = {
@@ -73,9 +77,13 @@ class Refinement:
     def _ascent(self, stage: Stage, steps: int = _STEPS) -> Ascent:
         return self.ensemble.ascent(stage.level, steps, stage.tolerance)
 
-    def _optimised(self, objective: Objective, poses: np.ndarray, free: Sequence[int], ascent: Ascent) -> np.ndarray:
+    def _optimised(self, objective: Objective, poses: np.ndarray, free: Sequence[int], ascent: Ascent) -> Found:
         problem = Problem(objective, np.array(free), self.ensemble.radius_mm, self.ensemble.check)
-        return OPTIMISERS[self.options.optimiser](problem, poses, ascent)
+        return OPTIMISERS[self.options.optimiser](problem, poses, ascent), problem.history
+
+    def _note(self, stage: Stage, history: Sequence[float]) -> None:
+        name = f"{self.ensemble.resolutions_mm[stage.level]:.2g} mm, {stage.samples:,} samples"
+        self.convergence.append(result.Stage(name, tuple(history)))
 
     def _levels(self) -> Iterator[tuple[float, list[Stage]]]:
         levels = [list(stages) for _, stages in groupby(self._stages, lambda stage: stage.level)]
@@ -106,23 +114,27 @@ class Refinement:
         for stage in self._stages:
             with self.ensemble.workspace.scope():
                 tables = self._pair_tables(regions, pairs, stage)
-                between = self._align(tables, pairs[:, 1], between, self._ascent(stage))
+                between, history = self._align(tables, pairs[:, 1], between, self._ascent(stage))
+            self._note(stage, history)
         return between
 
     def _pair_tables(self, regions: list[Outline], pairs: np.ndarray, stage: Stage) -> Tables:
         return self.ensemble.tables(regions, pairs[:, 0], stage.level, stage.samples, self._measure.patch_voxels)
 
-    def _align(self, tables: Tables, targets: np.ndarray, between: np.ndarray, ascent: Ascent) -> np.ndarray:
+    def _align(self, tables: Tables, targets: np.ndarray, between: np.ndarray, ascent: Ascent) -> Found:
         """Improve the motion from each set of samples to its target."""
         if self.options.optimiser == "gauss-newton":
-            return climb_among(tables, np.arange(len(targets)), targets, between, self._measure, ascent).poses
-        aligned = []
+            summits = climb_among(tables, np.arange(len(targets)), targets, between, self._measure, ascent)
+            assert summits.histories is not None
+            histories = [each[:steps].tolist() for each, steps in zip(summits.histories, summits.steps, strict=True)]
+            return summits.poses, _mean_history(histories)
+        found = []
         for source, motion in enumerate(between):
             alone = PairSum(
                 tables, np.array([[0, 1]]), np.array([source]), targets[[source]], np.ones(1), self._measure
             )
-            aligned.append(self._optimised(alone, np.array([motion, np.eye(4)]), [0], ascent)[0])
-        return np.array(aligned)
+            found.append(self._optimised(alone, np.array([motion, np.eye(4)]), [0], ascent))
+        return np.array([poses[0] for poses, _ in found]), _mean_history([history for _, history in found])
 
     def _simultaneous(self, poses: np.ndarray) -> np.ndarray:
         everyone = range(len(poses))
@@ -140,27 +152,33 @@ class Refinement:
                     else:
                         tables = self._pair_tables(regions, pairs, stage)
                         objective = PairSum(tables, pairs, np.arange(len(pairs)), pairs[:, 1], overlaps, self._measure)
-                    poses = self._optimised(objective, poses, everyone, self._ascent(stage))
+                    poses, history = self._optimised(objective, poses, everyone, self._ascent(stage))
+                self._note(stage, history)
                 self.tell(done * (stages.index(stage) + 1) / len(stages), poses)
         return poses
 
     def _semi_simultaneous(self, poses: np.ndarray) -> np.ndarray:
         """Each cycle gives every view a few steps toward its neighbours, and the next cycle gives it more."""
         for number, stage in enumerate(self._stages):
+            cycles = []
             for cycle in range(_CYCLES):
                 before, ascent = poses, self._ascent(stage, 4 + 2 * cycle)
                 pairs, overlaps = self.ensemble.graph(poses)
+                ends = []
                 for view in np.unique(pairs):
                     with self.ensemble.workspace.scope():
-                        poses = self._move_one(view, pairs, overlaps, poses, stage, ascent)
+                        poses, history = self._move_one(view, pairs, overlaps, poses, stage, ascent)
+                    ends += history[-1:]
+                cycles.append(sum(ends) / max(len(ends), 1))
                 self.tell((number + (cycle + 1) / _CYCLES) / len(self._stages), poses)
                 if distances_mm(poses, before, self.ensemble.radius_mm).max() < 3 * ascent.tolerance_mm:
                     break
+            self._note(stage, cycles)
         return poses
 
     def _move_one(
         self, view: int, pairs: np.ndarray, overlaps: np.ndarray, poses: np.ndarray, stage: Stage, ascent: Ascent
-    ) -> np.ndarray:
+    ) -> Found:
         ensemble = self.ensemble
         if self.options.metric in VOXEL_METRICS:
             return self._optimised(self._voxel_wise([view], pairs, overlaps, poses, stage), poses, [view], ascent)
@@ -177,8 +195,9 @@ class Refinement:
         samples = ensemble.region(view, others, between)[0].draw(level, 2 * stage.samples, patch_mm)
         tables = Tables(ensemble.workspace, [samples], [compound_levels(ensemble.workspace, level, layers, between)])
         poses = poses.copy()
-        poses[view] = poses[view] @ self._align(tables, np.zeros(1, int), np.eye(4)[None], ascent)[0]
-        return poses
+        (motion,), history = self._align(tables, np.zeros(1, int), np.eye(4)[None], ascent)
+        poses[view] = poses[view] @ motion
+        return poses, history
 
     def _voxel_wise(
         self,
@@ -202,6 +221,12 @@ class Refinement:
     def _moments(self) -> np.ndarray:
         present = [view.outline.voxels[view.outline.voxels >= 0] for view in self.ensemble.views]
         return np.array([(voxels.mean(), voxels.std()) for voxels in present])
+
+
+def _mean_history(histories: list[list[float]]) -> list[float]:
+    """One that has ended keeps its last value."""
+    steps = range(max(map(len, histories)))
+    return [float(np.mean([each[min(step, len(each) - 1)] for each in histories if each])) for step in steps]
 
 
 def _neighbours(view: int, pairs: np.ndarray, overlaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -31,6 +31,12 @@ def examine_view(volume: Volume, name: str) -> Scan:
     return examine(replace(volume, modality="US"), name, padding=padding or 0.0)
 
 
+def on_one_scale(scans: Sequence[Scan]) -> list[Scan]:
+    """The scans with one range of intensities, so that equal echoes stay equal."""
+    values = np.concatenate([scan.values[:: len(scans)] for scan in scans])
+    return [replace(scan, values=values) for scan in scans]
+
+
 def resolutions(scans: Sequence[Scan]) -> list[float]:
     """For the three levels. The finest averages the speckle of single voxels."""
     size_mm = float(np.median([scan.size_mm for scan in scans]))
@@ -78,21 +84,30 @@ class View:
     """One view's pyramid without speckle, skin and shadows."""
 
     def __init__(
-        self, workspace: Workspace, scan: Scan, resolutions_mm: list[float], shadows: str, skin: str | float
+        self,
+        workspace: Workspace,
+        scan: Scan,
+        resolutions_mm: list[float],
+        shadows: str,
+        skin: str | float,
+        like: Fan | None = None,
     ) -> None:
         self.scan = scan
-        (level,) = pyramid(workspace, scan, resolutions_mm[:1], equalised=0.0)
-        fan = find_fan(workspace, level)
-        array = scan.volume.array
-        holes_are_echoes = scan.padding == 0 and (array.dtype.kind != "f" or bool(np.isfinite(array).all()))
-        level = carve(workspace, level, fan, holes_are_echoes)
-        if fan.beams is not None:
-            near_mm, far_mm = fan.beams.depths_mm
-            skin_mm = min(_SKIN_SHARE * (far_mm - near_mm), _SKIN_MM) if skin == "auto" else float(skin)
-            depths_mm = usable_depths(sound(workspace, level, fan.beams), fan.beams, shadows, skin_mm)
-            level = carve(workspace, level, fan, False, depths_mm)
-        self.footprint = Footprint(scan, fan, census(workspace, level, fan_block(level))[0] >= 0.5)
-        self.levels: list[Level] = [level]
+        # Only the finished level stays on the device, which makes room for hundreds of views.
+        with workspace.scope():
+            (level,) = pyramid(workspace, scan, resolutions_mm[:1], equalised=0.0)
+            fan = find_fan(workspace, level, like)
+            array = scan.volume.array
+            holes_are_echoes = scan.padding == 0 and (array.dtype.kind != "f" or bool(np.isfinite(array).all()))
+            level = carve(workspace, level, fan, holes_are_echoes)
+            if fan.beams is not None:
+                near_mm, far_mm = fan.beams.depths_mm
+                skin_mm = min(_SKIN_SHARE * (far_mm - near_mm), _SKIN_MM) if skin == "auto" else float(skin)
+                depths_mm = usable_depths(sound(workspace, level, fan.beams), fan.beams, shadows, skin_mm)
+                level = carve(workspace, level, fan, False, depths_mm)
+            self.footprint = Footprint(scan, fan, census(workspace, level, fan_block(level))[0] >= 0.5)
+            voxels = workspace.download(level.voxels)
+        self.levels: list[Level] = [replace(level, voxels=workspace.upload(voxels))]
         for resolution_mm in resolutions_mm[1:]:
             self.levels.append(shrink(workspace, self.levels[-1], resolution_mm))
         self.outline = Outline(workspace, self.levels[COARSE])

@@ -66,13 +66,16 @@ def fan_block(level: Level) -> np.ndarray:
     return np.clip(np.rint(cell_mm / level.spacing_mm), 1, level.size // 2).astype(int)
 
 
-def find_fan(workspace: Workspace, level: Level) -> Fan:
+def find_fan(workspace: Workspace, level: Level, like: Fan | None = None) -> Fan:
+    """Views of one probe often have the very same outline; then the beams of ``like`` serve again."""
     block = fan_block(level)
     shares, echoes = census(workspace, level, block)
     cell_to_frame = level.ijk_to_frame @ affine(np.diag(block), (block - 1) / 2)
     inside = _enclosed(shares >= 0.5)
     shares[eroded(inside)] = 1
     rim = np.array(np.nonzero((shares > 0) & ~eroded(shares > 0))[::-1], float)
+    if like and np.array_equal(like.inside, inside) and np.allclose(like.cell_to_frame, cell_to_frame, atol=1e-3):
+        return Fan(cell_to_frame, inside, echoes, like.beams, rim)
     return Fan(cell_to_frame, inside, echoes, _beams(*_surface(shares, cell_to_frame), inside, cell_to_frame), rim)
 
 
