@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .registration.pipeline import register as register
     from .registration.result import Result as Result
     from .registration.result import Verdict as Verdict
+    from .report.mosaic import write_mosaic_report as write_mosaic_report
     from .report.registration import write_report as write_report
     from .transforms.base import Transform as Transform
     from .transforms.deformable import DeformableTransform as DeformableTransform
@@ -68,6 +69,7 @@ _HOMES = {
     "register": "registration.pipeline",
     "resample": "transforms.resampling",
     "select_device": "compute",
+    "write_mosaic_report": "report.mosaic",
     "write_report": "report.registration",
     "write_dicom_registration": "transforms.dicom_files",
     "write_dicom_series": "io.dicom.derived",

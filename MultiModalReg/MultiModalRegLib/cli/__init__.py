@@ -16,10 +16,10 @@ from typing import NoReturn
 
 from .. import __version__
 from ..cohort.failures import one_line, printable
-from . import apply, batch, demo, register, series
+from . import apply, batch, demo, mosaic, register, series
 from .terminal import ERROR, INTERRUPTED, USAGE, say
 
-_COMMANDS = {"demo": demo, "register": register, "apply": apply, "batch": batch, "series": series}
+_COMMANDS = {"demo": demo, "register": register, "apply": apply, "mosaic": mosaic, "batch": batch, "series": series}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

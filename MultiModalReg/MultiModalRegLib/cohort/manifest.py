@@ -48,18 +48,20 @@ def read_manifest(path: Path, defaults: Defaults) -> Manifest:
         if table is None:
             wanted = ", or ".join(" and ".join(kind.required) for kind in KINDS)
             raise InputError(f"No line names the columns {wanted}. Add that header, and save the file as CSV.")
-        ignored = _ignored_columns(table)
+        # The columns of a kind that the header does not name, such as a spacing beside pairs, are the user's own.
+        kinds = [kind for kind in KINDS if {*kind.required} & {*table.columns}]
+        ignored = _ignored_columns(table, kinds)
         if not table.rows:
             raise InputError("There are no rows under the header.")
     rows, files, lines_by_name, repeats = [], [path], dict[str, int](), Counter[str]()
-    file_columns = [column for kind in KINDS for column in (*kind.required, *kind.files)]
+    file_columns = [column for kind in kinds for column in (*kind.required, *kind.files)]
     for line in table.rows:
         id, name, about, job, fault = f"line {line}", "", {}, None, ""
         try:
             cells = Cells(table.cells(line), path.parent, defaults)
             files += cells.paths(file_columns).values()
             id = cells.values.get("id", id)
-            kind = _kind_of(cells.values)
+            kind = _kind_of(cells.values, kinds)
             about = {column: cells.values[column] for column in kind.required}
             if "id" not in cells.values:
                 id = _made_up_id(about.values(), repeats)
@@ -96,28 +98,28 @@ def _short_digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
-def _kind_of(values: Mapping[str, str]) -> RowKind:
-    kinds = [kind for kind in KINDS if values.keys() & kind.required]
+def _kind_of(values: Mapping[str, str], named: Sequence[RowKind]) -> RowKind:
+    kinds = [kind for kind in named if values.keys() & kind.required]
     if len(kinds) > 1:
         raise InputError(f"The row fills both {kinds[0].required[0]} and {kinds[1].required[0]}. Keep one.")
-    kind = kinds[0] if kinds else KINDS[0]
+    kind = kinds[0] if kinds else named[0]
     for column in kind.required:
         if column not in values:
             raise InputError(f"The cell {column} is empty.")
-    for column in sorted(values.keys() & _known_columns() - {"id", *kind.columns}):
+    for column in sorted(values.keys() & _known_columns(named) - {"id", *kind.columns}):
         raise InputError(f"The cell {column} does not apply to a row with {' and '.join(kind.required)}. Empty it.")
     return kind
 
 
-def _known_columns() -> set[str]:
-    return {"id", *(column for kind in KINDS for column in kind.columns)}
+def _known_columns(kinds: Sequence[RowKind]) -> set[str]:
+    return {"id", *(column for kind in kinds for column in kind.columns)}
 
 
-def _ignored_columns(table: Table) -> list[str]:
+def _ignored_columns(table: Table, kinds: Sequence[RowKind]) -> list[str]:
     """The user's own columns. One that looks meant for us is refused, as ignoring it would change the results."""
-    known = sorted(_known_columns())
+    known = sorted(_known_columns(kinds))
     table.refuse_repeated(known)
-    files = [column for kind in KINDS for column in kind.files]
+    files = [column for kind in kinds for column in kind.files]
     ignored = [column for column in dict.fromkeys(table.columns) if column and column not in known]
     for column in ignored:
         words = set(column.split("_"))

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..mosaic.options import MOSAIC_SETTINGS, MosaicOptions
 from ..registration.options import SETTINGS, Options, Setting
 from .arguments import CHOICES, OPTIONAL_FILES
 from .job import Job
 from .pair import PairJob
+from .patterns import matching
+from .stitching import MosaicJob, mosaic_inputs, transform_outputs
 from .tables import plain_number
 
 
@@ -45,6 +48,14 @@ class Cells:
 
     def paths(self, columns: Iterable[str]) -> dict[str, Path]:
         return {column: self.path(self.values[column]) for column in columns if column in self.values}
+
+    def path_list(self, column: str) -> list[Path]:
+        """Of a cell that lists files or patterns, with semicolons, bars or line breaks between them."""
+        texts = (text.strip() for text in re.split(r"[;|\r\n]", self.values.get(column, "")))
+        paths = (
+            self.path(text.strip('"').replace("\\", "/") if {"*", "?"} & {*text} else text) for text in texts if text
+        )
+        return [file for path in paths for file in matching(path)]
 
     def choices(self, columns: Iterable[str]) -> dict[str, str]:
         merged = {**self.defaults.settings, **self.values}
@@ -86,6 +97,18 @@ def _pair_job(cells: Cells) -> Job:
     return PairJob(inputs, outputs, Options(**cells.settings(SETTINGS)), cells.choices(CHOICES))
 
 
+def _mosaic_job(cells: Cells) -> Job:
+    views = cells.path_list("views")
+    outputs = {"mosaic": Path("mosaic" + (cells.defaults.volume_suffix or ".nrrd"))}
+    outputs |= transform_outputs(Path(), len(views)) | cells.report_outputs()
+    # The batch's other settings are those of register, and auto is register's word for the default.
+    shared = {name: value for name, value in cells.defaults.settings.items() if name == "device"}
+    typed = {name: text for name, text in cells.values.items() if name == "device" or text.lower() != "auto"}
+    own = Cells(typed, cells.folder, Defaults(shared))
+    inputs = mosaic_inputs(views, cells.path_list("initial"))
+    return MosaicJob(inputs, outputs, MosaicOptions(**own.settings(MOSAIC_SETTINGS)))
+
+
 def _setting(setting: Setting, text: str) -> str | float:
     if not re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", plain_number(text)):
         return setting.checked(text.lower() if text.lower() in setting.choices else text)
@@ -94,4 +117,7 @@ def _setting(setting: Setting, text: str) -> str | float:
     return setting.checked(plain_number(text))
 
 
-KINDS = (RowKind(("fixed", "moving"), tuple(OPTIONAL_FILES), (*CHOICES, *SETTINGS), _pair_job),)
+KINDS = (
+    RowKind(("fixed", "moving"), tuple(OPTIONAL_FILES), (*CHOICES, *SETTINGS), _pair_job),
+    RowKind(("views",), ("initial",), tuple(MOSAIC_SETTINGS), _mosaic_job),
+)

@@ -1,0 +1,114 @@
+"""The report on one mosaic."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from ..errors import InputError
+from ..geometry.volume import Volume
+from ..io.files import FilePath
+from ..mosaic.result import Mosaic
+from .document import Part, Report, assemble, convergence, inputs, pictures
+from .overlays import checkerboard, fusion, labelled
+from .page import badge, section, table
+from .planes import Shader, three_planes
+
+
+def write_mosaic_report(stitched: Mosaic, path: FilePath) -> None:
+    """Write a report as one ``.html`` file, with a ``.json`` file beside it. Existing ones are replaced atomically."""
+    if not isinstance(stitched, Mosaic):
+        raise InputError(f"write_mosaic_report takes the result of mosaic, not {type(stitched).__name__}.")
+    mosaic_report(stitched, stitched.compound() if any(view.placed for view in stitched.views) else None).save(path)
+
+
+def mosaic_report(stitched: Mosaic, compounded: Volume | None, files: Sequence[str] = ()) -> Report:
+    """Views are called by their numbers, since a name may be a folder's or a patient's. ``files`` are listed once."""
+    roles = [f"view {number + 1}" for number in range(len(stitched.views))]
+    volumes = {role: each.scan.volume for role, each in zip(roles, stitched.footprints, strict=True)}
+    names = dict(zip(roles, files or [view.name for view in stitched.views], strict=True))
+    stitched = replace(
+        stitched, views=tuple(replace(view, name=role) for view, role in zip(stitched.views, roles, strict=True))
+    )
+    parts = [inputs(volumes, names), _pictures(stitched, compounded), _views(stitched), _pairs(stitched)]
+    return assemble("mosaic", stitched, [*parts, convergence(stitched.convergence)])
+
+
+def _pictures(stitched: Mosaic, compounded: Volume | None) -> Part:
+    if compounded is None:
+        return Part([], {})
+    placed = [(view, each.scan) for view, each in zip(stitched.views, stitched.footprints, strict=True) if view.placed]
+    centres = np.array([view.transform.inverse()(scan.frame_to_ras[:3, 3]) for view, scan in placed])
+    # The middle of a large loop is empty, so the planes meet halfway between two views that overlap.
+    through = centres.mean(axis=0)
+    if stitched.pairs:
+        numbers = np.cumsum([view.placed for view in stitched.views]) - 1
+        between = centres[numbers[[(pair.first, pair.second) for pair in stitched.pairs]]].mean(axis=1)
+        through = between[np.linalg.norm(between - through, axis=1).argmin()]
+    planes = three_planes(compounded.corners_ras.min(axis=0), compounded.corners_ras.max(axis=0), through)
+    points = np.stack([plane.points_ras for plane in planes])
+    # For before and after, and for the odd and the even views.
+    sums, counts = np.zeros((2, 2, 2, *points.shape[:-1]))
+    for number, (view, scan) in enumerate(placed):
+        shade = Shader(replace(scan.volume, padding=scan.padding))
+        for when, transform in enumerate((view.initial, view.transform)):
+            seen = shade(transform(points))
+            sums[when, number % 2] += seen
+            counts[when, number % 2] += seen > 0
+    halves = dict(zip(("Before", "After"), sums / np.maximum(counts, 1), strict=True))
+    grey = np.repeat(Shader(compounded)(points)[..., None], 3, axis=-1)
+    html = [
+        pictures(
+            "Mosaic", f"The blend is {stitched.options.blend}.", planes, {"Mosaic": list(map(labelled, grey, planes))}
+        )
+    ]
+    for heading, note, mix in (
+        ("Fusion", "The placed views in blue and orange by turns. Before is where they were given.", fusion),
+        ("Checkerboard", "Squares show the two sets in turn. After alignment, edges run on across them.", checkerboard),
+    ):
+        rows = {when: list(map(labelled, map(mix, odd, even), planes)) for when, (odd, even) in halves.items()}
+        html.append(pictures(heading, note, planes, rows))
+    return Part(html, {})
+
+
+def _views(stitched: Mosaic) -> Part:
+    rows = (
+        (
+            number,
+            badge(str(view.verdict)),
+            f"{view.motion_mm:.1f}",
+            f"{view.motion_degrees:.1f}",
+            " ".join(view.reasons),
+        )
+        for number, view in enumerate(stitched.views, 1)
+    )
+    data = [
+        {
+            "placed": view.placed,
+            "verdict": str(view.verdict),
+            "reasons": view.reasons,
+            "motion_mm": view.motion_mm,
+            "motion_degrees": view.motion_degrees,
+            "mosaic_to_view_ras": view.transform.matrix,
+            "beam_origin_ras": view.beam_origin,
+        }
+        for view in stitched.views
+    ]
+    return Part(
+        [section("Views", table(("View", "Verdict", "Motion (mm)", "Motion (°)", "Reasons"), rows))], {"views": data}
+    )
+
+
+def _pairs(stitched: Mosaic) -> Part:
+    rows = (
+        (
+            f"{pair.first + 1} and {pair.second + 1}",
+            f"{pair.overlap:.0%}",
+            f"{pair.correlation:.2f}",
+            f"{pair.residual_mm:.2f}",
+        )
+        for pair in stitched.pairs
+    )
+    note = "The residual is how far two views would move against each other if they were aligned alone."
+    html = section("Pairs", table(("Views", "Overlap", "Correlation", "Residual (mm)"), rows), note=note)
+    return Part([html], {"pairs": [asdict(pair) for pair in stitched.pairs]})
