@@ -10,6 +10,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/cli/batch.py
   MultiModalRegLib/cli/demo.py
   MultiModalRegLib/cli/flags.py
+  MultiModalRegLib/cli/mosaic.py
   MultiModalRegLib/cli/register.py
   MultiModalRegLib/cli/series.py
   MultiModalRegLib/cli/terminal.py
@@ -24,8 +25,10 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/cohort/manifest.py
   MultiModalRegLib/cohort/outputs.py
   MultiModalRegLib/cohort/pair.py
+  MultiModalRegLib/cohort/patterns.py
   MultiModalRegLib/cohort/point_files.py
   MultiModalRegLib/cohort/rows.py
+  MultiModalRegLib/cohort/stitching.py
   MultiModalRegLib/cohort/store.py
   MultiModalRegLib/cohort/summary.py
   MultiModalRegLib/cohort/tables.py
@@ -89,6 +92,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/panel/__init__.py
   MultiModalRegLib/panel/fields.py
   MultiModalRegLib/panel/installation.py
+  MultiModalRegLib/panel/mosaic_tab.py
   MultiModalRegLib/panel/observers.py
   MultiModalRegLib/panel/plot.py
   MultiModalRegLib/panel/register_tab.py
@@ -134,6 +138,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/registration/verdict.py
   MultiModalRegLib/report/__init__.py
   MultiModalRegLib/report/document.py
+  MultiModalRegLib/report/mosaic.py
   MultiModalRegLib/report/overlays.py
   MultiModalRegLib/report/page.py
   MultiModalRegLib/report/planes.py
@@ -146,6 +151,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/logic.py
   MultiModalRegLib/scene/mappings.py
   MultiModalRegLib/scene/masks.py
+  MultiModalRegLib/scene/mosaics.py
   MultiModalRegLib/scene/nodes.py
   MultiModalRegLib/scene/parameters.py
   MultiModalRegLib/scene/placement.py
@@ -154,6 +160,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/samples.py
   MultiModalRegLib/scene/sequences.py
   MultiModalRegLib/scene/tables.py
+  MultiModalRegLib/scene/view_poses.py
   MultiModalRegLib/scene/volumes.py
   MultiModalRegLib/scene/warping.py
   MultiModalRegLib/studies/__init__.py
@@ -168,7 +175,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/transforms/linear.py
   MultiModalRegLib/transforms/masks.py
   MultiModalRegLib/transforms/resampling.py
-  MultiModalRegLib/tune.py
   )
 
 set(MODULE_PYTHON_RESOURCES

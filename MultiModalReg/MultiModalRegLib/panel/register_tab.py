@@ -14,6 +14,7 @@ from ..scene.placement import FOLLOWER_CLASSES
 from ..scene.sequences import browsed_sequence
 from . import installation
 from .fields import Fields, FlagField, MaskField, NodeField, NodesField, SettingField
+from .mosaic_tab import CHOSEN_NODES
 from .result_box import ResultBox
 from .run_bar import RunBar
 from .views import show_fused
@@ -112,7 +113,9 @@ class RegisterTab:
         self.reset_button = self.bar.button(
             "Reset settings",
             "Return everything but the chosen volumes to its default.",
-            lambda: self.parameters.reset(keep=[self.fixed.name, self.moving.name, self.result.chosen.name]),
+            lambda: self.parameters.reset(
+                keep=[self.fixed.name, self.moving.name, self.result.chosen.name, *CHOSEN_NODES]
+            ),
         )
         self.gpu_button = self.bar.button(
             "Set up GPU support", "Install what an NVIDIA GPU needs, or find out what is missing.", self._set_up_gpu

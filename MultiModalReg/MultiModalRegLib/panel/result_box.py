@@ -15,13 +15,19 @@ from .observers import Observers
 from .plot import convergence_picture
 from .run_bar import RunBar
 from .views import show_fused
-from .widgets import form_in, row, show_text, text_label
+from .widgets import Widget, form_in, row, show_text, text_label
 
 _VERDICTS = {
     "good": ("Good", "#1a7f37"),
     "check": ("Check the alignment", "#9a6700"),
     "failed": ("Failed", "#cf222e"),
 }
+
+
+def show_verdict(label: Widget, verdict: str, note: str = "") -> None:
+    title, colour = _VERDICTS.get(verdict, ("", "grey"))
+    show_text(label, title + note)
+    label.styleSheet = f"QLabel {{ background: {colour}; color: white; font-weight: bold; padding: 4px }}"
 
 
 class ResultBox:
@@ -106,9 +112,7 @@ class ResultBox:
         self._observers.clear()
 
     def _show_record(self, record: Record) -> None:
-        title, colour = _VERDICTS.get(record.verdict, ("", "grey"))
-        show_text(self.verdict, f"{title}: not applied" if self._withheld else title)
-        self.verdict.styleSheet = f"QLabel {{ background: {colour}; color: white; font-weight: bold; padding: 4px }}"
+        show_verdict(self.verdict, record.verdict, ": not applied" * self._withheld)
         show_text(self.reasons, "\n".join(record.reasons))
         details = f"{record.options.get('model')}, by {record.metric}, in {record.seconds:.2f} s. {record.device}"
         show_text(self.details, details[0].upper() + details[1:] if record.device else "")

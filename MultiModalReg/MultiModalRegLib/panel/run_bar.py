@@ -86,7 +86,7 @@ class RunBar:
 
         def work(task: Task) -> Any:
             task.post(show_text, self.device, f"Device: {select_device(device).reason}")
-            return job.run(lambda fraction, text: task.post(self._progress, fraction, text), task.stop.is_set)
+            return job.run(lambda fraction, text: task.post(self.progress, fraction, text), task.stop.is_set)
 
         self.start("Starting", work, lambda outcome: done(job.finish(outcome)))
 
@@ -101,7 +101,7 @@ class RunBar:
             self._explain(error)
 
         self.worker.start(work, succeeded, failed)
-        self._progress(0, message)
+        self.progress(0, message)
         self._changed()
 
     def cancel(self) -> None:
@@ -113,7 +113,7 @@ class RunBar:
         self.worker.close()
         self._observers.clear()
 
-    def _progress(self, fraction: float, message: str) -> None:
+    def progress(self, fraction: float, message: str) -> None:
         self.progress_bar.value = round(fraction * _STEPS)
         self.say(message)
 

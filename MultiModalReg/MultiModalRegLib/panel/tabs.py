@@ -3,15 +3,16 @@
 import qt
 
 from ..scene import SceneLogic
+from .mosaic_tab import MosaicTab
 from .register_tab import RegisterTab
 
 
 class Panel:
     def __init__(self, logic: SceneLogic) -> None:
         self.register = RegisterTab(logic)
-        self._tabs = {"Register": self.register}
+        self.mosaic = MosaicTab(logic)
+        self._tabs: dict[str, RegisterTab | MosaicTab] = {"Register": self.register, "Mosaic": self.mosaic}
         self.widget = qt.QTabWidget()
-        self.widget.tabBarAutoHide = True
         for title, tab in self._tabs.items():
             self.widget.addTab(tab.widget, title)
 

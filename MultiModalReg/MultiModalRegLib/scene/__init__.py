@@ -7,7 +7,8 @@ thread, runs on plain arrays on any thread, and is finished into nodes on the ma
 from .landmarks import LandmarkErrors
 from .logic import SceneLogic
 from .masks import Mask
+from .mosaics import SceneMosaic
 from .registration import SceneRegistration
 from .sequences import SequenceRegistration
 
-__all__ = ["LandmarkErrors", "Mask", "SceneLogic", "SceneRegistration", "SequenceRegistration"]
+__all__ = ["LandmarkErrors", "Mask", "SceneLogic", "SceneMosaic", "SceneRegistration", "SequenceRegistration"]

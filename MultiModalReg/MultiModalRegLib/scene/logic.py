@@ -11,6 +11,7 @@ from . import fusion, placement
 from .inputs import checked_request
 from .landmarks import LandmarkErrors, landmark_errors
 from .mappings import between, mapping_of
+from .mosaics import MosaicJob, SceneMosaic, checked_mosaic_request
 from .nodes import Node, Scene, add_node, name_of, references, set_references
 from .records import Record, read_record
 from .registration import RegistrationJob, SceneRegistration
@@ -79,6 +80,33 @@ class SceneLogic:
         self.ensure_packages()
         return SequenceJob(request)
 
+    def mosaic(
+        self,
+        views: Iterable[Node] | Node,
+        *,
+        progress: ProgressCallback | None = None,
+        cancel: CancelCallback | None = None,
+        **settings: Any,
+    ) -> SceneMosaic:
+        """Align ultrasound views as displayed, and compound them. The first stays in place.
+
+        ``views`` are volume nodes, or one sequence or the volume that shows it. ``settings`` are the options of the
+        engine's ``mosaic``, and ``coverage``, which adds a map of the number of views at each voxel.
+        """
+        job = self.mosaic_job(views, **settings)
+        try:
+            outcome = job.run(progress, cancel, job.show)
+        except BaseException:
+            job.abandon()
+            raise
+        return job.finish(outcome)
+
+    def mosaic_job(self, views: Iterable[Node] | Node, *, coverage: bool = False, **settings: Any) -> MosaicJob:
+        """``mosaic`` in steps, of which ``run`` may be left to another thread."""
+        request = checked_mosaic_request(self.scene, views, **settings)
+        self.ensure_packages()
+        return MosaicJob(request, coverage)
+
     def apply(self, result: Node) -> None:
         """Display the result's moving volume and followers aligned."""
         placement.apply(placement.checked_result(self.scene, result))
@@ -132,6 +160,13 @@ class SceneLogic:
     def load_sample(self) -> Sample:
         """Add a synthetic CT and a misaligned PET."""
         return load_sample(self.scene)
+
+    def load_mosaic_sample(self) -> list[Node]:
+        """Add four simulated ultrasound views whose headers are off by up to 20 mm and 20 degrees on each axis."""
+        from ..studies.fans import phantom_views
+
+        views = phantom_views(spacing_mm=1.25).views
+        return [add_volume(self.scene, view, f"Sample view {number}") for number, view in enumerate(views, 1)]
 
     def show_fusion(self, fixed: Node, moving: Node) -> bool:
         """Show ``fixed`` in green and ``moving`` in magenta. Returns whether the views' background has changed."""

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+import slicer
+from Testing.fan_views import views_of
+from Testing.scene import mrml
+
+import MultiModalRegLib as mmr
+from MultiModalRegLib.scene import view_poses
+
+
+def view_nodes(scene, tracked=False):
+    """With ``tracked``, each view's pose is held by a parent transform."""
+    nodes = []
+    for n, view in enumerate(views_of(4).views):
+        parent = mrml.motion(n, 80, 200) if tracked else np.eye(4)
+        nodes.append(mrml.volume_node(scene, view.array, np.linalg.inv(parent) @ view.ijk_to_ras, f"US {n}"))
+        mrml.under(nodes[-1], mrml.linear_node(scene, parent) if tracked else None)
+    return nodes
+
+
+def error_mm(nodes):
+    """Of the worst view, as Slicer displays it."""
+    phantom, errors = views_of(4), []
+    for node, view, truth, points in zip(nodes, phantom.views, phantom.truths, phantom.points, strict=False):
+        own = mmr.LinearTransform(mrml.ijk_to_ras(node) @ np.linalg.inv(view.ijk_to_ras))(truth(points))
+        errors.append(np.linalg.norm(mrml.shown(node, own) - points, axis=1).mean())
+    return max(errors)
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_views_move_live_and_the_scene_can_be_saved(session, logic, scene, tracked, tmp_path):
+    nodes, seen = view_nodes(scene, tracked), {}
+    parents, start = [node.GetParentTransformNode() for node in nodes], error_mm(nodes)
+    done = logic.mosaic(nodes, coverage=True, progress=lambda _, text: seen.setdefault(text, error_mm(nodes)))
+    assert done.verdict == "good" and error_mm(nodes) < 1
+    assert seen["Searching for overlaps"] == start > 10 and seen["Refining"] < 3
+    assert [node.GetParentTransformNode() for node in done.transform_nodes] == parents
+    assert np.array_equal(slicer.util.arrayFromVolume(done.volume_node), done.result.compound().array)
+    assert slicer.util.arrayFromVolume(done.coverage_node).max() == 4
+    assert done.pairs_table_node.GetNumberOfRows() == 6 and done.pairs_table_node.GetCellText(0, 1) == "US 1"
+    done.put_back()
+    assert error_mm(nodes) == pytest.approx(start)
+    done.apply()
+    session.save(tmp_path / "scene.mrb")
+    session.load(tmp_path / "scene.mrb")
+    nodes = [scene.GetFirstNodeByName(f"US {n}") for n in range(4)]
+    poses = [node.GetParentTransformNode() for node in nodes]
+    view_poses.put_back(poses)
+    view_poses.apply(poses)
+    assert error_mm(nodes) < 1
+    again = logic.mosaic(nodes)
+    assert error_mm(nodes) < 1 and again.result.views[3].motion_mm == pytest.approx(
+        done.result.views[3].motion_mm, abs=0.5
+    )
+
+
+def test_a_hardened_view_is_not_moved_twice(logic, scene):
+    nodes = view_nodes(scene)
+    done = logic.mosaic(nodes)
+    nodes[2].HardenTransform()
+    with pytest.raises(mmr.InputError, match="hardened"):
+        done.apply()
+    assert error_mm(nodes) < 1
+
+
+def test_a_stranger_stays_where_it_was(logic, scene):
+    other = views_of(2, seed=5).views[0]
+    nodes = [*view_nodes(scene)[:2], mrml.volume_node(scene, other.array, other.ijk_to_ras, "Knee")]
+    done = logic.mosaic(nodes)
+    assert done.reasons[0].startswith('view 3 ("Knee"): No overlap')
+    assert done.transform_nodes[2] is None and nodes[2].GetParentTransformNode() is None
+    assert done.views_table_node.GetCellText(2, 2) == "failed" and error_mm(nodes[:2]) < 1
+
+
+def test_frames_of_a_sequence_with_a_tracker_that_plays_along(logic, scene):
+    views = views_of(4).views
+    sequence, browser, shown = mrml.sequence_of(scene, [(view.array, np.diag([2.0, 2, 2, 1])) for view in views])
+    tracker = scene.AddNewNodeByClass("vtkMRMLSequenceNode", "Tracker")
+    for n, view in enumerate(views):
+        pose = slicer.vtkMRMLLinearTransformNode()
+        view_poses.set_to_parent(pose, view.ijk_to_ras @ np.diag([0.5, 0.5, 0.5, 1]))
+        tracker.SetDataNodeAtValue(pose, sequence.GetNthIndexValue(n))
+    browser.AddSynchronizedSequenceNodeID(tracker.GetID())
+    browser.SetSelectedItemNumber(2)
+    mrml.under(shown, browser.GetProxyNode(tracker))
+    for given in (sequence, shown):
+        done = logic.mosaic(given)
+        assert error_mm(done.view_nodes) < 1
+        assert np.allclose(mrml.ijk_to_ras(done.view_nodes[3]), views[3].ijk_to_ras)
+
+
+@pytest.mark.parametrize("from_sequence", [False, True])
+def test_cancelling_leaves_the_scene_as_it_was(logic, scene, from_sequence):
+    frames = [(view.array, view.ijk_to_ras) for view in views_of(4).views]
+    views = mrml.sequence_of(scene, frames)[0] if from_sequence else view_nodes(scene, tracked=True)
+    before, texts = mrml.state(scene), []
+    with pytest.raises(mmr.Cancelled):
+        logic.mosaic(views, progress=lambda _, text: texts.append(text), cancel=lambda: "Judging" in texts)
+    assert mrml.state(scene) == before
+
+
+def test_a_view_that_is_deleted_during_the_run(logic, scene):
+    nodes, before = view_nodes(scene), scene.GetNumberOfNodesByClass("vtkMRMLTransformNode")
+    with pytest.raises(mmr.InputError, match="deleted"):
+        logic.mosaic(nodes, progress=lambda _, text: text == "Judging" and scene.RemoveNode(nodes[1]))
+    assert scene.GetNumberOfNodesByClass("vtkMRMLTransformNode") == before
+
+
+def test_refusals(logic, scene):
+    a, b, c, _ = view_nodes(scene)
+    mrml.under(c, mrml.warp_node(scene, "grid"))
+    cases = {"at least two": [a], "twice": [a, b, a], "non-linear": [a, c], "volume or sequence node": [a, "US 1"]}
+    for message, views in cases.items():
+        with pytest.raises(mmr.InputError, match=message):
+            logic.mosaic(views)
