@@ -91,6 +91,23 @@ def test_a_linear_file_gives_a_matrix(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("kind", "parameters"),
+    [
+        ("MatrixOffsetTransformBase", "1 0.1 0 0 0.9 0 0.2 0 1 4 5 6"),
+        ("QuaternionRigidTransform", "0.6 0 0 0.8 4 5 6"),
+    ],
+)
+def test_kinds_that_simpleitk_has_no_class_for(tmp_path, kind, parameters):
+    path = tmp_path / "t.txt"
+    path.write_text(
+        f"#Insight Transform File V1.0\n#Transform 0\nTransform: {kind}_double_3_3\n"
+        f"Parameters: {parameters}\nFixedParameters: 7 8 9\n"
+    )
+    points = points_in(random_spline(), 0)
+    assert np.allclose(map_points(read_matrix_or_spline(path), points), mapped_by_itk(path, points))
+
+
+@pytest.mark.parametrize(
     ("make", "cause"),
     [
         (lambda: sitk.DisplacementFieldTransform(sitk.Image([4, 4, 4], sitk.sitkVectorFloat64)), "DisplacementField"),

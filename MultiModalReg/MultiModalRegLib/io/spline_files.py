@@ -1,6 +1,5 @@
 """Deformable transforms in ITK's files: a cubic B-spline displacement, followed by a matrix."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -88,7 +87,7 @@ def read_matrix_or_spline(path: FilePath) -> np.ndarray | Spline:
     """What an ITK transform file holds, from fixed to moving RAS: a 4x4 matrix if it is linear, else a ``Spline``."""
     transform = read_itk_transform(path)
     with reading(as_path(path)):
-        parts = list(_parts(transform))
+        parts = _parts(transform)
         curved = [n for n, part in enumerate(parts) if not part.IsLinear()]
         if not curved:
             return _product(parts)
@@ -98,12 +97,12 @@ def read_matrix_or_spline(path: FilePath) -> np.ndarray | Spline:
         return _spline(_product(parts[:n]), parts[n], _product(parts[n + 1 :]))
 
 
-def _parts(transform: Any) -> Iterator[Any]:
-    if transform.GetName() == "CompositeTransform":
-        for n in range(transform.GetNumberOfTransforms()):
-            yield from _parts(transform.GetNthTransform(n).Downcast())
-    else:
-        yield transform
+def _parts(transform: Any) -> list[Any]:
+    # Not by recursion: SimpleITK wraps a kind that it has no class for, such as ITK-SNAP's, in ever new composites.
+    if transform.GetName() != "CompositeTransform":
+        return [transform]
+    transform.FlattenTransform()
+    return [transform.GetNthTransform(n).Downcast() for n in range(transform.GetNumberOfTransforms())]
 
 
 def _product(parts: list[Any]) -> np.ndarray:
