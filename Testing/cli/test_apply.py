@@ -1,5 +1,7 @@
+from dataclasses import replace
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -34,6 +36,15 @@ def test_labels_are_not_mixed_unless_asked(pair, capsys):
     assert np.unique(mmr.read_volume("a.nrrd").array).tolist() == [0, 7, 200]
     assert run("apply t.h5 labels.nii.gz --like ct.nrrd --output b.nrrd --interpolation linear") == 0
     assert len(np.unique(mmr.read_volume("b.nrrd").array)) > 50
+
+
+def test_labels_under_a_copy_of_their_scans_header_are_not_mixed(pair):
+    mmr.write_volume(replace(pair.moving, modality="MR"), "mr.nii.gz")
+    scan = nibabel.load("mr.nii.gz")
+    labels = np.array([0, 7, 200], np.uint8)[np.digitize(scan.get_fdata(), [200, 600])]
+    nibabel.Nifti1Image(labels, scan.affine, scan.header).to_filename("labels.nii.gz")
+    assert run("apply t.h5 labels.nii.gz --like ct.nrrd --output a.nrrd") == 0
+    assert np.unique(mmr.read_volume("a.nrrd").array).tolist() == [0, 7, 200]
 
 
 def test_an_atlas_is_a_label_map_and_a_scan_is_not():

@@ -10,7 +10,8 @@ _PLANES = 24
 
 def is_label_map(volume: Volume) -> bool:
     """Whether the voxels are whole numbers that are few, or that form flat regions. A scan's noise does neither."""
-    if volume.modality in ("CT", "MR", "PT", "NM", "US"):
+    # Only DICOM's own word counts: segmentation tools copy the scan's header, with its modality, to their label maps.
+    if volume.source is not None and volume.modality in ("CT", "MR", "PT", "NM", "US"):
         return False
     marked = [index for index, plane in enumerate(volume.array) if plane.any()]
     sample = volume.array[marked[:: max(1, len(marked) // _PLANES)]]
