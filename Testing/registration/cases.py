@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.ndimage import binary_erosion, gaussian_filter
 from Testing.compute import oracles
+from Testing.compute.fixtures import awkward_grid, centred, motion, texture
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine, map_points
@@ -60,7 +61,7 @@ def ultrasound_of(volume, centre_mm, side_mm, count=72, seed=0):
 
 
 @dataclass(frozen=True)
-class Warped:
+class Case:
     fixed: mmr.Volume
     moving: mmr.Volume
     points: np.ndarray
@@ -85,7 +86,7 @@ def warped(fixed="ct", moving="mr", reach_mm=7.0):
 
     grid, fine = scan(fixed), scan(fixed, 1, (144, 108, 128))
     seen = oracles.at(gaussian_filter(fine.array, 0.6), map_points(np.linalg.inv(fine.ijk_to_ras), waves(places(grid))))
-    return Warped(
+    return Case(
         replace(grid, array=seen.astype(np.float32)),
         scan(moving, 2, (76, 58, 66)),
         tissue_points(),
@@ -96,3 +97,27 @@ def warped(fixed="ct", moving="mr", reach_mm=7.0):
 @cache
 def warped_result(device):
     return mmr.register(warped().fixed, warped().moving, model="deformable", device=device)
+
+
+@cache
+def ultrasound_case():
+    """A fan 120 mm deep, a few millimetres and degrees off, against an MR of the whole torso."""
+    centre_mm, size = (40, -20, -30), (144, 108, 128)
+    fan = ultrasound_of(scan("mr", 1, size), centre_mm, 120)
+    truth, points = affine(shift=centre_mm) @ motion(0, 7, 6) @ affine(shift=np.negative(centre_mm)), places(fan)
+    points = points[fan.array > 0][::50]
+    return Case(scan("mr", 0, size), moved(fan, truth), points, map_points(truth, points))
+
+
+@cache
+def textured(reach_mm=5.0):
+    """Structure everywhere, in 2 mm voxels and two contrasts, so that the whole warp can be seen."""
+
+    def waves(points):
+        return points + reach_mm * np.sin(points[..., [1, 2, 0]] / 28 + (0.5, 1.5, 2.5))
+
+    moving = mmr.Volume(texture((80, 80, 80), sigma=2.5), centred((80, 80, 80), 2))
+    grid = mmr.Volume(np.zeros((40, 48, 56)), awkward_grid((40, 48, 56), 0, 1.7))
+    seen = oracles.at(moving.array, map_points(np.linalg.inv(moving.ijk_to_ras), waves(places(grid))), 3)
+    points = places(grid)[4:-4:3, 4:-4:3, 4:-4:3].reshape(-1, 3)
+    return Case(replace(grid, array=np.exp(-2 * seen)), moving, points, waves(points))

@@ -35,7 +35,10 @@ _LEAST_JACOBIAN = 0.02
 def check_node_spacing(fixed: Scan, moving: Scan, options: Options) -> None:
     """Refuse, before any work, a spacing that is too fine wherever the scans turn out to overlap."""
     if not isinstance(options.node_spacing, str):
-        check_spacing(_bounds(min(fixed, moving, key=lambda scan: scan.size_mm).corners_mm), options.node_spacing)
+        source, target = (moving, fixed) if moving.ultrasound and not fixed.ultrasound else (fixed, moving)
+        # The grid lies along the source's axes, and the target may turn its diagonal along any of them.
+        extents_mm = np.minimum(np.ptp(source.corners_mm, axis=0), np.linalg.norm(np.ptp(target.corners_mm, axis=0)))
+        check_spacing(np.array([np.zeros(3), extents_mm]), options.node_spacing)
 
 
 def deform(

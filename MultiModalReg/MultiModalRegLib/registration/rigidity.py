@@ -44,6 +44,10 @@ def rigid_regions(
     if options.model != "deformable":
         return none, none
     in_fixed, in_moving = none if mask is None else rigid_points(mask), none
+    if mask is not None:
+        ijk = map_points(np.linalg.inv(fixed.ijk_to_ras), in_fixed)
+        if not ((ijk >= -0.5) & (ijk <= fixed.size - 0.5)).all(axis=1).any():
+            raise InputError("The rigidity mask lies outside the fixed volume. Does it belong to the moving one?")
     if options.bone == "rigid":
         if (found := bone_points(fixed)) is not None:
             in_fixed = np.concatenate([in_fixed, found])

@@ -1,0 +1,127 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from Testing.compute.fixtures import centred, motion, texture
+from Testing.registration.cases import apart_mm, moved, noise_like, part, places, scan, torso
+
+import MultiModalRegLib as mmr
+from MultiModalRegLib.geometry.matrices import affine, map_points
+from MultiModalRegLib.registration.result import Deformation
+from MultiModalRegLib.registration.verdict import deformation_findings, judge
+
+
+def says(result, verdict, words):
+    return result.verdict == verdict and any(words in reason for reason in result.reasons)
+
+
+def test_a_good_result_states_its_motion(device):
+    truth = motion(0, 40, 25)
+    result = mmr.register(scan("mr"), moved(scan("mr", 1), truth), device=device)
+    assert says(result, "good", "no rival")
+    assert json.dumps(result.verdict) == '"good"'
+    assert (result.motion_mm, result.motion_degrees) == pytest.approx((40, 25), abs=0.3)
+    assert result.reasons[-1].endswith(f"{result.motion_mm:.1f} mm and {result.motion_degrees:.1f} degrees.")
+
+
+@pytest.mark.parametrize("sigma", [0, 1.5, 3, 5, 8])
+def test_noise_is_never_good(device, sigma):
+    grid = mmr.Volume(np.zeros((40, 40, 40)), centred((40, 40, 40), 8))
+    for seed in range(8):
+        fixed = noise_like(grid, seed + 500, sigma) if seed % 2 else scan("ct")
+        search = "local" if seed % 4 > 1 else "global"
+        result = mmr.register(fixed, noise_like(grid, seed, sigma), search=search, device=device)
+        assert result.verdict != "good" if sigma else says(result, "failed", "by chance")
+
+
+@pytest.mark.xfail(reason="About one pair in a hundred of very smooth noise matches by chance, and has no rival.")
+def test_smooth_noise_that_matches_by_chance_is_not_good():
+    grid = mmr.Volume(np.zeros((40, 40, 40)), centred((40, 40, 40), 8))
+    assert mmr.register(noise_like(grid, 577, 8), noise_like(grid, 77, 8), device="cpu").verdict != "good"
+
+
+def test_a_mirror_image_is_named(device):
+    mirror = np.diag([-1, 1, 1, 1])
+    flipped = moved(scan("mr", 1), mirror)
+    result = mmr.register(scan("mr"), flipped, device=device)
+    assert says(result, "check", "mirror image")
+    assert np.linalg.det(result.transform.matrix) > 0
+    assert mmr.register(scan("mr"), flipped, initial=mirror, device=device).verdict == "good"
+
+
+@pytest.mark.parametrize(
+    ("fixed", "moving", "verdict", "words"),
+    [
+        ({"patient_id": "A"}, {"patient_id": "B"}, "check", "patient IDs"),
+        ({"patient_id": "A"}, {"patient_id": "A "}, "good", "strong"),
+        ({"patient_id": "A"}, {}, "good", "strong"),
+        ({"oriented": False}, {}, "check", "fixed volume's file gives no orientation"),
+        ({}, {"oriented": False}, "check", "moving volume's file gives no orientation"),
+    ],
+)
+def test_doubtful_headers_cap_the_verdict(fixed, moving, verdict, words):
+    result = mmr.register(replace(scan("mr"), **fixed), replace(scan("mr", 1), **moving), search="local")
+    assert result.verdict == verdict
+    assert words in result.reasons[0]
+
+
+def test_an_implausible_scale_caps_the_verdict_unless_the_user_gave_it(device):
+    stretch = np.diag([1, 1.25, 1, 1])
+    volumes = scan("mr"), moved(scan("mr", 1), stretch)
+    assert says(mmr.register(*volumes, model="affine", device=device), "check", "scales one direction by 1.25")
+    assert not says(mmr.register(*volumes, model="affine", initial=stretch, device=device), "check", "scales")
+
+
+def test_little_overlap_is_named(device):
+    upper, lower = part("mr", (0, 0, 85), (64, 48, 36), 6), part("mr", (0, 0, -85), (64, 48, 36), 6, seed=6)
+    assert says(mmr.register(upper, lower, search="local", device=device), "check", "is covered by the other")
+    away = moved(lower, affine(shift=(900, 0, 0)))
+    assert says(mmr.register(upper, away, search="local", device=device), "failed", "hardly overlap")
+
+
+def test_a_symmetric_object_is_not_good(device):
+    ball = mmr.Volume(1 / (1 + np.exp(np.linalg.norm(np.indices((48,) * 3) - 23.5, axis=0) - 15)), np.eye(4))
+    assert says(mmr.register(ball, ball, device=device), "check", "rival")
+
+
+def test_a_small_field_stays_near_its_header_and_offers_the_better_match_elsewhere(device):
+    """The large scan holds the small one twice: at the header's pose, and a little more faithfully far away."""
+    content, large = texture((28, 28, 28)), texture((80, 80, 80), 1)
+    for start, disturbed in ((6, 0.4), (44, 0.33)):
+        large[(slice(start, start + 28),) * 3] = content + disturbed * (texture((28, 28, 28), 2) - 0.5)
+    volumes = mmr.Volume(content, affine(shift=(7, 5, 6))), mmr.Volume(large, np.eye(4))
+    result, centre = mmr.register(*volumes, device=device), volumes[0].centre_ras
+    assert says(result, "check", "too weak to leave the headers' pose")
+    assert np.allclose(result.transform(centre), 19.5, atol=0.3)
+    assert np.allclose(result.rival(centre), 57.5, atol=0.3)
+    assert np.allclose(mmr.register(*volumes, initial=result.rival, device=device).transform(centre), 57.5, atol=0.3)
+
+
+def test_a_small_field_that_lands_on_the_wrong_vertebra_is_not_good(device):
+    spine, truth = part("mr", (0, -50, 0), 24, 3), motion(2, 100, 90)
+    result = mmr.register(scan("ct"), moved(spine, truth), device=device)
+    missed_mm = apart_mm(result.transform(places(spine)), map_points(truth, places(spine))).mean()
+    assert result.verdict != "good" or missed_mm < 3
+
+
+@pytest.mark.parametrize("seed", range(3, 9))
+def test_a_wrong_local_optimum_is_not_good(device, seed):
+    pair = torso("mr", seed, 20 * seed, 20 * seed)
+    result = mmr.register(pair.fixed, pair.moving, search="local", device=device)
+    assert result.verdict != "good" or pair.error_mm(result.transform) < 1
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict", "words"),
+    [
+        ({}, "good", "2.0 mm on average"),
+        ({"least_jacobian": 0.1}, "check", "implausibly"),
+        ({"greatest_jacobian": 8}, "check", "implausibly"),
+        ({"kept_share": 0.85}, "check", "shrunk to 85%"),
+    ],
+)
+def test_the_deformation_is_judged(change, verdict, words):
+    found, reasons = judge(list(deformation_findings(replace(Deformation(10, 2, 6, 0.7, 1.4, 1), **change))))
+    assert found == verdict
+    assert words in reasons[0]
