@@ -129,6 +129,16 @@ def test_echoes_and_time_points_are_never_stacked(tmp_path_factory, keyword, cou
         assert np.array_equal(mmr.read_volume(folder, key).array, voxels)
 
 
+def test_a_key_that_a_spreadsheet_took_for_a_number_never_names_another_volume(tmp_path):
+    volumes = [noise((3, 8, 10), seed) for seed in range(10)]
+    parts = [at_heights(np.arange(3) * 2, voxels, EchoNumbers=n + 1) for n, voxels in enumerate(volumes)]
+    keys = list(mmr.list_series(save(one_series(*parts), tmp_path)))
+    assert np.array_equal(mmr.read_volume(tmp_path, keys[1].replace(".", ",")).array, volumes[1])
+    assert np.array_equal(mmr.read_volume(tmp_path, keys[9]).array, volumes[9])
+    with pytest.raises(mmr.InputError, match=r"no series 1\.1\."):
+        mmr.read_volume(tmp_path, str(float(keys[9])))
+
+
 def test_choosing_a_series(tmp_path):
     pet = series(noise(seed=1), Modality="PT", SeriesNumber=4, SeriesDescription="WB\nAC")
     save(series(noise(), SeriesNumber=3), tmp_path, "ct")

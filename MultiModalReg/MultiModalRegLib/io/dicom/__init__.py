@@ -37,7 +37,7 @@ def read(path: Path, series: str | int | None = None) -> Volume:
 def _chosen(stacks: dict[str, Stack], series: str | int | None) -> Stack:
     matches = stacks
     if series is not None:
-        wanted = str(series).strip()
+        wanted = str(series).strip().replace(",", ".")  # A spreadsheet may take a key for a decimal number.
         matches = {key: stack for key, stack in stacks.items() if wanted in (key, key.split(".")[0], stack.series_uid)}
         if not matches:
             raise InputError(f"There is no series {wanted}. Choose one of: {_listing(stacks)}.")

@@ -104,8 +104,9 @@ def sort_into_stacks(frames: list[Frame], damaged: dict[str, InputError]) -> dic
                     numbered[int(part[0].get("SeriesNumber") or 0)].append(stack)
     for uid in sorted(damaged.keys() - series.keys()):
         numbered[0].append(Stack([], uid, damage=damaged[uid]))
+    # All of one width, since a spreadsheet turns 6.10 into 6.1, which must not name another volume.
     return {
-        f"{number}.{n}" if len(stacks) > 1 else str(number): stack
+        f"{number}.{n:0{len(str(len(stacks)))}}" if len(stacks) > 1 else str(number): stack
         for number, stacks in sorted(numbered.items())
         for n, stack in enumerate(stacks, 1)
     }
