@@ -130,13 +130,26 @@ def test_nrrd_spaces_and_units(tmp_path):
     [
         ([5, 6], sitk.sitkInt16, "single slice"),
         ([5, 6, 7, 2], sitk.sitkInt16, "4D"),
-        ([5, 6, 7], sitk.sitkVectorUInt8, "colour|4D"),
+        ([5, 6, 7], sitk.sitkVectorUInt8, "3 values, as in a colour"),
     ],
 )
 def test_unusable_images_name_the_file_and_the_cause(tmp_path, suffix, size, kind, cause):
     sitk.WriteImage(sitk.Image(size, kind), tmp_path / f"v{suffix}")
     with pytest.raises(mmr.InputError, match=rf"v\{suffix}: .*({cause})"):
         mmr.read_volume(tmp_path / f"v{suffix}")
+
+
+def test_a_segmentation_with_overlapping_segments_is_named_as_such(tmp_path):
+    header = "NRRD0004\ntype: uchar\ndimension: 4\nsizes: 2 4 4 4\nkinds: list domain domain domain\nencoding: raw\n\n"
+    (tmp_path / "a.seg.nrrd").write_bytes(header.encode() + bytes(128))
+    with pytest.raises(mmr.InputError, match=r"2 layers.*overlapping segments"):
+        mmr.read_volume(tmp_path / "a.seg.nrrd")
+
+
+def test_an_image_file_has_no_series(tmp_path):
+    mmr.write_volume(mmr.Volume(noise(), OBLIQUE), tmp_path / "v.nrrd")
+    with pytest.raises(mmr.InputError, match="is not DICOM"):
+        mmr.list_series(tmp_path / "v.nrrd")
 
 
 def test_wrong_names(tmp_path):

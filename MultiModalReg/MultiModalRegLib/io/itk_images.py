@@ -35,7 +35,7 @@ def read(path: Path) -> Volume:
         size = [int(count) for count in fields.get("sizes", fields.get("dimsize", "")).split()]
         if not size or not (_is_nrrd(path) or fields.get("elementdatafile")):
             raise InputError(f"The file is truncated or is not {'NRRD' if _is_nrrd(path) else 'MetaImage'}.")
-        check_shape(size)
+        _check_axes(fields, size)
         reader.ReadImageInformation()
         if any(key.startswith("Seq_Frame") for key in reader.GetMetaDataKeys()):
             raise InputError(
@@ -102,6 +102,20 @@ def _header(path: Path) -> tuple[dict[str, str], int]:
             if "elementdatafile" in fields or "\0" in line or (_is_nrrd(path) and not line.strip()):
                 break
         return fields, file.tell()
+
+
+def _check_axes(fields: dict[str, str], size: list[int]) -> None:
+    """NRRD lists colour channels, and the layers of Slicer's segmentations, as a first axis."""
+    kind = fields.get("kinds", "").lower().partition(" ")[0]
+    if len(size) > 3 and kind == "list" and size[0] > 1:
+        raise InputError(
+            f"It holds {size[0]} layers or frames, as Slicer saves overlapping segments and 4D sequences. "
+            "Export one label map or frame."
+        )
+    if len(size) > 2 and re.search("color|vector", kind):
+        check_shape(size[1:], size[0])
+    else:
+        check_shape(size)
 
 
 def _check_complete(path: Path, fields: dict[str, str], offset: int, voxel_bytes: int) -> None:

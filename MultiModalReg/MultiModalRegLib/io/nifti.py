@@ -40,7 +40,8 @@ def read(path: Path) -> Volume:
         else:
             raise InputError("The file is truncated or is not NIfTI. Copy or export it again.")
         size, dtype = header.get_data_shape(), header.get_data_dtype()
-        check_shape(size, len(dtype.names or "1"))
+        # The fifth axis is for the values of one voxel.
+        check_shape(size, len(dtype.names or "1") * (size[4] if len(size) > 4 else 1))
         offset = max(header.get_data_offset(), header.single_vox_offset)
         voxel_bytes = int(np.prod(size)) * dtype.itemsize
         check_length(path, offset, voxel_bytes, deflated=deflated)

@@ -33,6 +33,8 @@ def list_series(path: FilePath) -> dict[str, str]:
     """The volumes in a DICOM folder or file: for each, the key that ``read_volume`` takes and a description."""
     from . import dicom
 
+    if _is_image_file(existing(path)):
+        raise InputError(f"{path} is not DICOM, so it has no series to choose from.")
     return {key: stack.description for key, stack in dicom.find_stacks(existing(path)).items()}
 
 
