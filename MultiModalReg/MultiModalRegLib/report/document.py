@@ -99,7 +99,9 @@ def pictures(heading: str, note: str, planes: Sequence[Plane], rows: Mapping[str
 
 def inputs(volumes: Mapping[str, Volume], names: Mapping[str, str]) -> Part:
     """The volumes by role. Of a header, only the grid and the modality are shown."""
-    entries = {role: _described(volume, names.get(role, "")) for role, volume in volumes.items()}
+    # A mask or a converted scan has no identifiers of its own, but is often named for those of another input.
+    secrets = sorted({word for volume in volumes.values() for word in _identifiers(volume)}, key=len, reverse=True)
+    entries = {role: _described(volume, names.get(role, ""), secrets) for role, volume in volumes.items()}
     rows = (
         (
             role.replace("_", " ").capitalize(),
@@ -121,10 +123,18 @@ def convergence(stages: Sequence[Stage]) -> Part:
     return Part([section("Convergence", plots, note=note)], {"convergence": [asdict(stage) for stage in stages]})
 
 
-def _described(volume: Volume, name: str) -> dict[str, Any]:
+def _identifiers(volume: Volume) -> list[str]:
+    """The patient's ID and, from DICOM, the parts of their name, their birth date and the accession number."""
+    tags = getattr(volume.source, "tags", {})
+    words = re.split(r"[\^=,\s]+", str(tags.get("PatientName", "")))
+    words += [str(tags.get(keyword, "")) for keyword in ("PatientBirthDate", "AccessionNumber")]
+    return [word for word in words if len(word) > 2] + [volume.patient_id] * bool(volume.patient_id)
+
+
+def _described(volume: Volume, name: str, secrets: Iterable[str]) -> dict[str, Any]:
     name = re.split(r"[\\/]", name)[-1]
-    if volume.patient_id:
-        name = re.sub(re.escape(volume.patient_id), "\N{HORIZONTAL ELLIPSIS}", name, flags=re.IGNORECASE)
+    for secret in secrets:
+        name = re.sub(re.escape(secret), "\N{HORIZONTAL ELLIPSIS}", name, flags=re.IGNORECASE)
     return {
         "name": name,
         "modality": volume.modality,
