@@ -46,6 +46,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/errors.py
   MultiModalRegLib/geometry/__init__.py
   MultiModalRegLib/geometry/background.py
+  MultiModalRegLib/geometry/landmarks.py
   MultiModalRegLib/geometry/matrices.py
   MultiModalRegLib/geometry/motions.py
   MultiModalRegLib/geometry/rotations.py

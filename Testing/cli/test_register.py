@@ -48,6 +48,14 @@ def test_landmarks_measure_the_error(pair, capsys):
     assert json.loads(Path("r.json").read_text())["landmarks"]["after"]["mean_mm"] == pytest.approx(error)
 
 
+def test_landmarks_pair_by_label_as_in_slicer(pair, capsys):
+    for name, points, step in (("f.csv", pair.points, 1), ("m.csv", pair.truth(pair.points), -1)):
+        rows = [f"P{n},{r},{a},{s}" for n, (r, a, s) in enumerate(points)]
+        Path(name).write_text("\n".join(["label,r,a,s", *rows[::step]]))
+    assert run(f"{REGISTER} --fixed-landmarks f.csv --moving-landmarks m.csv") == 0
+    assert f"Landmark error: {pair.error_mm(mmr.read_transform('t.h5')):.2f} mm" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(("verdict", "code"), [("check", 0), ("failed", 3)])
 def test_doubtful_results_are_written_with_their_rival(pair, monkeypatch, verdict, code):
     def doubtful(**arguments):

@@ -32,6 +32,7 @@ def test_slicer_reads_back_what_it_wrote_mapped(tmp_path, suffix, axes):
 
     points = read_points(source)
     assert points.ras[:2] == pytest.approx(POINTS)
+    assert points.labels == ["tip, left", "é", "unplaced"]
     points.write_mapped(small_pair().truth, target)
 
     storage.SetFileName(str(target))
@@ -82,6 +83,7 @@ def test_micrometres(tmp_path):
         ("a.csv", "r,a,s\n1,2,3\n1,nan,3", "Line 3"),
         ("a.csv", "r,a,s\n1,5,2,3", "Line 2 has 4 cells"),
         ("a.csv", "r;a;s\n1.200;2,5;3", "decimal mark"),
+        ("a.csv", "label,r,a,s\nA,1,2,3\nB,1,1,1\nTotal:,2,3,4", "Line 4 is a total"),
         ("a.csv", "r,a,s,l,p\n1,2,3,4,5", "two sets"),
     ],
 )

@@ -84,7 +84,10 @@ def _carry_volume(arguments: Namespace) -> str:
 
     if arguments.like is None:
         usual = "moving" if arguments.inverse else "fixed"
-        raise InputError(f"A volume needs a grid to be resampled on. Pass --like with the {usual} scan.")
+        raise InputError(
+            f"A volume needs a grid to be resampled on. Pass --like with the {usual} scan. "
+            f"If {arguments.input} holds points, save them as .mrk.json, .fcsv or .csv."
+        )
     transform = read_transform(arguments.transform)
     with progress_bar() as show:
         show(0, "Reading")

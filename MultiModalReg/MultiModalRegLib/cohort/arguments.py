@@ -9,7 +9,7 @@ OPTIONAL_FILES = {
     **MASKS,
     "initial": "An ITK transform to start from. The search is then local unless told otherwise.",
     "fixed_landmarks": "Points in the fixed scan, to measure the error by. They do not steer the registration.",
-    "moving_landmarks": "The matching points in the moving scan, in the same order.",
+    "moving_landmarks": "The matching points in the moving scan: with the same labels, or else in the same order.",
 }
 CHOICES = {
     "fixed_series": ("KEY", "Which volume of a DICOM folder is fixed: a key that the command series lists, or a UID."),

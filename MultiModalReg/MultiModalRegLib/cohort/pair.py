@@ -9,6 +9,7 @@ from typing import Any
 from ..compute import select_device
 from ..compute.progress import Progress
 from ..errors import InputError
+from ..geometry.landmarks import partners
 from ..geometry.volume import Volume
 from ..io import check_dicom_source, read_volume, write_volume
 from ..io.files import existing, suffix_of
@@ -85,10 +86,10 @@ class PairJob(Job):
         if "fixed_landmarks" not in self.inputs:
             return None
         fixed, moving = (
-            read_points(self.inputs[role], self.choices.get("coordinates")).ras
+            read_points(self.inputs[role], self.choices.get("coordinates"))
             for role in ("fixed_landmarks", "moving_landmarks")
         )
-        return checked_landmarks((fixed, moving))
+        return checked_landmarks((fixed.ras, moving.ras[partners(fixed.labels, moving.labels)]))
 
     def _volumes(self, progress: Progress) -> dict[str, Volume]:
         roles = [role for role in ("fixed", "moving", *MASKS) if role in self.inputs]

@@ -17,11 +17,12 @@ from ..errors import InputError
 from ..io.atomic import replacing
 from ..io.files import LPS_SIGNS, checked_suffix, existing, reading, suffix_of
 from ..transforms.base import Transform
-from .tables import Table, find_table, plain_number, read_rows, read_text
+from .tables import Table, column_name, find_table, plain_number, read_rows, read_text
 
 _SIGNS = {"RAS": np.ones(3), "LPS": np.array(LPS_SIGNS)}
 _MILLIMETRES = {"mm": 1.0, "um": 1e-3}
 _AXES = {"ras": "RAS", "lps": "LPS", "xyz": None}
+_SUM = re.compile(r"(grand_|sub_?)?totals?|sum")
 _UNPLACED = (math.nan,) * 3
 
 
@@ -29,6 +30,8 @@ _UNPLACED = (math.nan,) * 3
 class PointFile:
     ras: np.ndarray
     """(n, 3) in millimetres. A point that was listed but never placed is NaN."""
+    labels: Sequence[str]
+    """One for each point; empty text where the file gives none."""
     text_with: Callable[[np.ndarray], str]
     """The file's text with other RAS points. Its labels, axes and all else stay."""
     suffixes: Sequence[str]
@@ -104,7 +107,8 @@ def _read_markups(text: str, given: str | None) -> PointFile:
                 control["position"] = (point / to_ras).tolist()
         return json.dumps(document, indent=4) + "\n"
 
-    return PointFile(np.reshape(ras, (-1, 3)), text_with, (".mrk.json", ".json"))
+    labels = [str(control.get("label", "")) for control, _ in controls]
+    return PointFile(np.reshape(ras, (-1, 3)), labels, text_with, (".mrk.json", ".json"))
 
 
 def _markup_unit_mm(markup: dict[str, Any]) -> float:
@@ -124,7 +128,7 @@ def _read_fcsv(text: str, given: str | None) -> PointFile:
     rows = read_rows(lines[above:], ",", above + 1)
     # Slicer's unnamed fifteenth column is 2 for a placed point.
     placed = [line for line, row in rows.items() if row[14:15] in ([], [""], ["2"])]
-    return _from_table(Table(head, [], rows, ","), [1, 2, 3], placed, _signs(axes, given), ".fcsv")
+    return _from_table(Table(head, [], rows, ","), [1, 2, 3], 11, placed, _signs(axes, given), ".fcsv")
 
 
 def _read_csv(text: str, given: str | None) -> PointFile:
@@ -140,7 +144,11 @@ def _read_csv(text: str, given: str | None) -> PointFile:
     table.refuse_repeated(letters)
     placed = [line for line in table.rows if table.cells(line).get("defined") != "0"]
     columns = [table.columns.index(letter) for letter in letters]
-    return _from_table(table, columns, placed, _signs(_AXES[letters], given), ".csv")
+    for line, row in table.rows.items():
+        if any(_SUM.fullmatch(column_name(cell)) for cell in row):
+            raise InputError(f"Line {line} is a total, not a point. Remove it, or if it is a point, rename it.")
+    label = next((table.columns.index(name) for name in ("label", "name") if name in table.columns), None)
+    return _from_table(table, columns, label, placed, _signs(_AXES[letters], given), ".csv")
 
 
 def _axes_among(columns: Sequence[str]) -> list[str]:
@@ -148,7 +156,7 @@ def _axes_among(columns: Sequence[str]) -> list[str]:
 
 
 def _from_table(
-    table: Table, columns: Sequence[int], placed: Iterable[int], signs: np.ndarray, suffix: str
+    table: Table, columns: Sequence[int], label: int | None, placed: Iterable[int], signs: np.ndarray, suffix: str
 ) -> PointFile:
     cells = {line: [cell for column in columns for cell in table.rows[line][column : column + 1]] for line in placed}
     ras = [signs * _point(cells[line], f"Line {line}") if line in cells else _UNPLACED for line in table.rows]
@@ -167,7 +175,8 @@ def _from_table(
             writer.writerow(f"{new[n]:.6f}".replace(".", mark) if n in new else cell for n, cell in enumerate(row))
         return table.head + text.getvalue()
 
-    return PointFile(np.reshape(ras, (-1, 3)), text_with, (suffix,))
+    labels = [row[label].strip() if label is not None and label < len(row) else "" for row in table.rows.values()]
+    return PointFile(np.reshape(ras, (-1, 3)), labels, text_with, (suffix,))
 
 
 _READERS = {".mrk.json": _read_markups, ".json": _read_markups, ".fcsv": _read_fcsv, ".csv": _read_csv}

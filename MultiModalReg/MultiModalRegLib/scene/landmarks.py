@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import InputError
+from ..geometry.landmarks import partners
 from .mappings import between
 from .nodes import Node, Scene, checked_node, name_of, quoted
 from .placement import MOVING, start_parent, to_moving
@@ -55,9 +56,7 @@ def _pairs(fixed: Node, moving: Node) -> np.ndarray:
         raise InputError(
             f"{quoted(fixed)} has {len(first)} points and {quoted(moving)} has {len(second)}. Landmarks come in pairs."
         )
-    by_label = len(set(first)) == len(first) and set(first) == set(second)
-    pairs = [(n, second.index(label) if by_label else n) for n, label in enumerate(first)]
-    pairs = [(a, b) for a, b in pairs if _is_placed(fixed, a) and _is_placed(moving, b)]
+    pairs = [(a, b) for a, b in enumerate(partners(first, second)) if _is_placed(fixed, a) and _is_placed(moving, b)]
     if not pairs:
         raise InputError(f"{quoted(fixed)} and {quoted(moving)} hold no pair of placed points.")
     return np.array(pairs)
