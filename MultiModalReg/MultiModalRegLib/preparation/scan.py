@@ -15,6 +15,8 @@ from .ultrasound import is_ultrasound
 MIN_SLICES = 2
 _MIN_VOXELS = 64
 _ENOUGH_PROBES = 1000
+_NATIVE_BENDING = 0.6
+_MOST_OVERSAMPLING = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class Scan:
     """A sample of the voxels that count."""
     size_mm: float
     """The side of a cube as large as the voxels that count, leaving aside a vast empty surround."""
+    spacing_mm: float
+    """The middle one of the three spacings that the content resolves, so that thick slices do not count."""
     frame_to_ras: np.ndarray
     """A rigid frame that moves with the voxels, at their centre. Work in it does not depend on the header's pose."""
 
@@ -43,11 +47,6 @@ class Scan:
         """The corners of ``box`` in the scan's frame."""
         ends = [(span.start - 0.5, span.stop - 0.5) for span in self.box[::-1]]
         return map_points(self.ijk_to_frame, list(product(*ends)))
-
-    @cached_property
-    def spacing_mm(self) -> float:
-        """The middle one of the three spacings, so that thick slices do not count."""
-        return float(np.sort(self.volume.spacing_mm)[1])
 
 
 def examine(volume: Volume, name: str, mask: Volume | None = None, padding: str | float = "auto") -> Scan:
@@ -82,7 +81,17 @@ def examine(volume: Volume, name: str, mask: Volume | None = None, padding: str 
     frame_to_ras = affine(axes * np.linalg.det(axes).round(), map_points(volume.ijk_to_ras, ijk.mean(axis=1)))
     voxels = min(share * volume.array[box].size, 8 * _content_voxels(ijk, values))
     size_mm = np.cbrt(voxels * abs(np.linalg.det(linear)))
-    return Scan(name, volume, ultrasound, value, mask, box, values, float(size_mm), frame_to_ras)
+    spacing_mm = float(np.sort(volume.spacing_mm * [_oversampling(lines) for lines in bundles[::-1]])[1])
+    return Scan(name, volume, ultrasound, value, mask, box, values, float(size_mm), spacing_mm, frame_to_ras)
+
+
+def _oversampling(lines: np.ndarray) -> float:
+    """By about how much voxels along these lines were interpolated from coarser ones, whose slopes they continue."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        slopes = np.diff(lines[::4])
+        bends = np.nansum(np.abs(np.diff(slopes)))
+        ratio = np.nansum(np.abs(slopes)) / bends if 0 < bends < np.inf else 0
+    return float(np.clip(_NATIVE_BENDING * ratio, 1, _MOST_OVERSAMPLING))
 
 
 def _content_voxels(ijk: np.ndarray, values: np.ndarray) -> float:
