@@ -91,6 +91,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/mosaic/verdicts.py
   MultiModalRegLib/mosaic/views.py
   MultiModalRegLib/panel/__init__.py
+  MultiModalRegLib/panel/belongings.py
   MultiModalRegLib/panel/fields.py
   MultiModalRegLib/panel/installation.py
   MultiModalRegLib/panel/mosaic_tab.py
@@ -176,7 +177,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/transforms/linear.py
   MultiModalRegLib/transforms/masks.py
   MultiModalRegLib/transforms/resampling.py
-  MultiModalRegLib/tune.py
   )
 
 set(MODULE_PYTHON_RESOURCES

@@ -226,6 +226,22 @@ def test_settings_and_result_survive_the_scene(session, tab, scene, twin, oracle
     assert tab.result.chosen.widget.nodeCount() == 2 and scene.GetFirstNodeByName("Twin 1 to Twin None resampled")
 
 
+def test_the_next_volume_does_not_inherit_followers_and_masks(tab, scene, twin, oracle):
+    fixed, first, second, follower, fresh = twin(), twin(1), twin(2), twin(1), twin(2)
+    boxes = {name: mrml.box_node(scene, (0, 0, 0), (90, 90, 90)) for name in ("fixed_mask", "moving_mask")}
+    choose(tab, fixed, first)
+    for name, box in boxes.items():
+        pick(tab.masks[name].node.widget, box)
+    tab.followers.widget.setCheckState(follower, qt.Qt.Checked)
+    run(tab)
+    tab.followers.widget.setCheckState(fresh, qt.Qt.Checked)
+    choose(tab, fixed, second)
+    assert follower.GetName() in tab.bar.status.text
+    run(tab)
+    assert all(twin.aligned(fixed, node) for node in (first, second, follower, fresh))
+    assert hasattr(oracle.calls[-1], "fixed_mask") and not hasattr(oracle.calls[-1], "moving_mask")
+
+
 def test_deleted_segment_or_mask_is_not_replaced_by_another(session, tab, scene, twin):
     choose(tab, twin(), twin(1))
     first, second = (mrml.segmentation_node(session, np.indices((9, 9, 9))[0] // 3, np.eye(4)) for _ in range(2))

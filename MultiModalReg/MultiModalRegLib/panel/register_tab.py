@@ -13,6 +13,7 @@ from ..scene.parameters import Parameters
 from ..scene.placement import FOLLOWER_CLASSES
 from ..scene.sequences import browsed_sequence
 from . import installation
+from .belongings import Belongings
 from .fields import Fields, FlagField, MaskField, NodeField, NodesField, SettingField
 from .mosaic_tab import CHOSEN_NODES
 from .result_box import ResultBox
@@ -38,6 +39,12 @@ class RegisterTab:
         self.result = ResultBox(logic, self.fields, self.bar, self._try_rival)
         self._inputs = self._input_form()
         self.sections = [self._mask_section(), self._output_section(), self._landmark_section(), self._option_section()]
+        self._belongings = [
+            Belongings(self.parameters, self.fixed.name, ["fixed_mask", "rigidity_mask"]),
+            Belongings(self.parameters, self.moving.name, ["moving_mask", self.followers.name]),
+        ]
+        for field in (self.fixed, self.moving):
+            self.fields.on_edit(field.widget, "nodeActivated(vtkMRMLNode*)", self._release_belongings)
         self.widget = qt.QWidget()
         layout = qt.QVBoxLayout(self.widget)
         for widget in (self._inputs, self.bar.widget, self.result.widget, *self.sections):
@@ -162,8 +169,13 @@ class RegisterTab:
         self.measure_button.enabled = None not in self._measurable
         self.landmark_summary.visible = self._measured == self._measurable
 
+    def _release_belongings(self) -> None:
+        self.bar.say(" ".join(filter(None, [belongings.release() for belongings in self._belongings])))
+
     def _apply(self) -> None:
         self.result.forget()
+        for belongings in self._belongings:
+            belongings.note_run()
         if not self._all_frames:
             self._register(self.fixed.value, self.moving.value)
             return
@@ -189,6 +201,7 @@ class RegisterTab:
         self.parameters.choose(self.moving.name, sample.moving_node)
         show_fused(self.logic, sample.fixed_node, sample.moving_node)
         self.fields.refresh()
+        self._release_belongings()
 
     @property
     def _measurable(self) -> tuple[Any, ...]:
