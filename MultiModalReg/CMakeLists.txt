@@ -8,18 +8,25 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/cli/__init__.py
   MultiModalRegLib/cli/apply.py
   MultiModalRegLib/cli/batch.py
+  MultiModalRegLib/cli/capture.py
   MultiModalRegLib/cli/demo.py
+  MultiModalRegLib/cli/ellipses.py
   MultiModalRegLib/cli/flags.py
+  MultiModalRegLib/cli/landscape.py
   MultiModalRegLib/cli/mosaic.py
   MultiModalRegLib/cli/register.py
   MultiModalRegLib/cli/series.py
+  MultiModalRegLib/cli/studies.py
   MultiModalRegLib/cli/terminal.py
+  MultiModalRegLib/cli/undo.py
   MultiModalRegLib/cohort/__init__.py
   MultiModalRegLib/cohort/arguments.py
   MultiModalRegLib/cohort/batch.py
   MultiModalRegLib/cohort/cluster.py
+  MultiModalRegLib/cohort/ellipse_files.py
   MultiModalRegLib/cohort/failures.py
   MultiModalRegLib/cohort/fingerprints.py
+  MultiModalRegLib/cohort/inputs.py
   MultiModalRegLib/cohort/job.py
   MultiModalRegLib/cohort/labels.py
   MultiModalRegLib/cohort/manifest.py
@@ -70,6 +77,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/notes.py
   MultiModalRegLib/io/spline_files.py
   MultiModalRegLib/io/transform_files.py
+  MultiModalRegLib/io/undo.py
   MultiModalRegLib/io/volumes.py
   MultiModalRegLib/io/voxels.py
   MultiModalRegLib/metrics/__init__.py
@@ -113,6 +121,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/preparation/shadows.py
   MultiModalRegLib/preparation/ultrasound.py
   MultiModalRegLib/registration/__init__.py
+  MultiModalRegLib/registration/agreement.py
   MultiModalRegLib/registration/bending.py
   MultiModalRegLib/registration/classic/__init__.py
   MultiModalRegLib/registration/classic/constants.py
@@ -139,6 +148,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/registration/starts.py
   MultiModalRegLib/registration/verdict.py
   MultiModalRegLib/report/__init__.py
+  MultiModalRegLib/report/charts.py
   MultiModalRegLib/report/document.py
   MultiModalRegLib/report/mosaic.py
   MultiModalRegLib/report/overlays.py
@@ -146,6 +156,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/report/planes.py
   MultiModalRegLib/report/plots.py
   MultiModalRegLib/report/registration.py
+  MultiModalRegLib/report/studies.py
   MultiModalRegLib/scene/__init__.py
   MultiModalRegLib/scene/fusion.py
   MultiModalRegLib/scene/inputs.py
@@ -166,12 +177,17 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/volumes.py
   MultiModalRegLib/scene/warping.py
   MultiModalRegLib/studies/__init__.py
+  MultiModalRegLib/studies/capture.py
   MultiModalRegLib/studies/fans.py
+  MultiModalRegLib/studies/landscapes.py
+  MultiModalRegLib/studies/mosaic_landscapes.py
   MultiModalRegLib/studies/phantoms.py
+  MultiModalRegLib/studies/sweeps.py
   MultiModalRegLib/transforms/__init__.py
   MultiModalRegLib/transforms/base.py
   MultiModalRegLib/transforms/deformable.py
   MultiModalRegLib/transforms/dicom_files.py
+  MultiModalRegLib/transforms/ellipses.py
   MultiModalRegLib/transforms/fields.py
   MultiModalRegLib/transforms/files.py
   MultiModalRegLib/transforms/linear.py

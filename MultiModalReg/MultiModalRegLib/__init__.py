@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from .io import read_volume as read_volume
     from .io import write_volume as write_volume
     from .io.dicom.derived import write_dicom_series as write_dicom_series
+    from .io.undo import read_undo as read_undo
+    from .io.undo import write_undo as write_undo
     from .mosaic.calibration import calibrate_probe as calibrate_probe
     from .mosaic.options import MosaicOptions as MosaicOptions
     from .mosaic.pipeline import mosaic as mosaic
@@ -32,12 +34,18 @@ if TYPE_CHECKING:
     from .registration.result import Verdict as Verdict
     from .report.mosaic import write_mosaic_report as write_mosaic_report
     from .report.registration import write_report as write_report
+    from .report.studies import write_study as write_study
+    from .studies.capture import capture_range as capture_range
+    from .studies.landscapes import landscape as landscape
+    from .studies.mosaic_landscapes import mosaic_landscape as mosaic_landscape
     from .transforms.base import Transform as Transform
     from .transforms.deformable import DeformableTransform as DeformableTransform
     from .transforms.deformable import jacobian as jacobian
     from .transforms.dicom_files import write_dicom_registration as write_dicom_registration
+    from .transforms.ellipses import ellipse_mask as ellipse_mask
     from .transforms.files import read_transform as read_transform
     from .transforms.linear import LinearTransform as LinearTransform
+    from .transforms.masks import clipped as clipped
     from .transforms.masks import excluding as excluding
     from .transforms.resampling import resample as resample
 
@@ -57,22 +65,30 @@ _HOMES = {
     "Verdict": "registration.result",
     "Volume": "geometry.volume",
     "calibrate_probe": "mosaic.calibration",
+    "capture_range": "studies.capture",
     "classic_nodes": "registration.classic.passes",
     "classic_passes": "registration.classic.passes",
+    "clipped": "transforms.masks",
     "configure": "compute",
-    "list_series": "io",
+    "ellipse_mask": "transforms.ellipses",
     "excluding": "transforms.masks",
     "jacobian": "transforms.deformable",
+    "landscape": "studies.landscapes",
+    "list_series": "io",
     "mosaic": "mosaic",
+    "mosaic_landscape": "studies.mosaic_landscapes",
     "read_transform": "transforms.files",
+    "read_undo": "io.undo",
     "read_volume": "io",
     "register": "registration.pipeline",
     "resample": "transforms.resampling",
     "select_device": "compute",
-    "write_mosaic_report": "report.mosaic",
-    "write_report": "report.registration",
     "write_dicom_registration": "transforms.dicom_files",
     "write_dicom_series": "io.dicom.derived",
+    "write_mosaic_report": "report.mosaic",
+    "write_report": "report.registration",
+    "write_study": "report.studies",
+    "write_undo": "io.undo",
     "write_volume": "io",
 }
 __all__ = list(_HOMES)

@@ -98,7 +98,7 @@ def test_rigid_estimate_and_derivative_equal_the_double_sums(device, level, samp
         u, read = reader(workspace, pair.fixed.levels[level]), reader(workspace, pair.moving.levels[level])
         poses = [equation_4_12(p) for p in np.random.default_rng(0).normal(size=(2, 6)) * [20, 20, 20, 0.2, 0.2, 0.2]]
         points, rounding = rigid.points[0], Rounding(workspace)
-        for n, (value, gradient) in enumerate(zip(*rigid.measure(np.array(poses)), strict=True)):
+        for n, (value, gradient) in enumerate(zip(*rigid.measure(np.array(poses), Progress()), strict=True)):
             expected, slopes = rigid_sums(u(points), read, points, poses[n], np.zeros(6), variance, rounding.at(n))
             assert value == pytest.approx(expected, rel=1e-4, abs=1e-5)
             for part in (slice(3), slice(3, 6)):
@@ -161,12 +161,12 @@ def test_node_estimates_equal_the_double_sums_and_the_step_is_algorithm_5_2(devi
         rounding = Rounding(workspace)
         for node in (0, len(nodes) // 2, len(nodes) - 1):
             nudges = np.array([[0, 0, 0], [3.0, -2, 5]])
-            for n, (value, gradient) in enumerate(zip(*climber.measure(start, node, nudges), strict=True)):
+            for n, (value, gradient) in enumerate(zip(*climber.measure(start, node, nudges, Progress()), strict=True)):
                 expected, slopes = sums(start + np.eye(len(nodes))[:, node, None] * nudges[n], node, rounding.at(n))
                 assert value == pytest.approx(expected, rel=1e-4, abs=1e-5)
                 assert np.abs(gradient - slopes).max() < 1e-4 * np.abs(slopes).max()
             for step, rate in enumerate((4000, 2000)):
-                (value,), (slopes,) = climber.measure(history[step], node, np.zeros((1, 3)))
+                (value,), (slopes,) = climber.measure(history[step], node, np.zeros((1, 3)), Progress())
                 assert values[step, node] == pytest.approx(value, abs=1e-3)
                 moved = np.clip(history[step, node] + rate * slopes, -bound, bound)
                 assert np.abs(history[step + 1, node] - moved).max() < 0.05 * rate * np.abs(slopes).max()

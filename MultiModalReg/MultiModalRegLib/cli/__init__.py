@@ -16,10 +16,21 @@ from typing import NoReturn
 
 from .. import __version__
 from ..cohort.failures import one_line, printable
-from . import apply, batch, demo, mosaic, register, series
+from . import apply, batch, capture, demo, ellipses, landscape, mosaic, register, series, undo
 from .terminal import ERROR, INTERRUPTED, USAGE, say
 
-_COMMANDS = {"demo": demo, "register": register, "apply": apply, "mosaic": mosaic, "batch": batch, "series": series}
+_COMMANDS = {
+    "demo": demo,
+    "register": register,
+    "apply": apply,
+    "mosaic": mosaic,
+    "batch": batch,
+    "series": series,
+    "ellipses": ellipses,
+    "undo": undo,
+    "landscape": landscape,
+    "capture": capture,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

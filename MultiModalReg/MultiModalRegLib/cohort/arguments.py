@@ -5,8 +5,13 @@ MASKS = {
     "moving_mask": "Only the non-zero region of this volume counts in the moving scan.",
     "rigidity_mask": "For deformable: the non-zero regions of this volume, in the fixed scan, do not bend.",
 }
+EXCLUSIONS = {
+    "fixed_exclude": "The non-zero region of this volume, such as an implant, does not count in the fixed scan.",
+    "moving_exclude": "The non-zero region of this volume does not count in the moving scan.",
+}
 OPTIONAL_FILES = {
     **MASKS,
+    **EXCLUSIONS,
     "initial": "An ITK transform to start from. The search is then local unless told otherwise.",
     "fixed_landmarks": "Points in the fixed scan, to measure the error by. They do not steer the registration.",
     "moving_landmarks": "The matching points in the moving scan: with the same labels, or else in the same order.",

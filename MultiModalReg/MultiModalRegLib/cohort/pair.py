@@ -11,7 +11,7 @@ from ..compute.progress import Progress
 from ..errors import InputError
 from ..geometry.landmarks import partners
 from ..geometry.volume import Volume
-from ..io import check_dicom_source, read_volume, write_volume
+from ..io import check_dicom_source, write_volume
 from ..io.files import existing, suffix_of
 from ..io.spline_files import check_spline_name
 from ..io.transform_files import check_transform_name
@@ -23,7 +23,7 @@ from ..report.registration import Landmarks, checked_landmarks, landmark_errors,
 from ..transforms.deformable import jacobian
 from ..transforms.files import read_transform
 from ..transforms.resampling import resample
-from .arguments import MASKS
+from .inputs import read_volumes, with_masks
 from .job import Job, Outcome
 from .outputs import Writer, write_together
 from .point_files import read_points
@@ -64,14 +64,14 @@ class PairJob(Job):
             select_device("cuda")
         initial = read_transform(self.inputs["initial"]) if "initial" in self.inputs else None
         landmarks = self._landmarks()
-        volumes = self._volumes(progress.part(0, 0.2))
+        volumes = read_volumes(self.inputs, self.choices, progress.part(0, 0.2))
         for role in self.outputs.keys() & _VOLUME_OUTPUTS:
             check_volume_name(self.outputs[role], volumes["fixed"])
         if self.outputs.keys() & {"dicom_registration", "dicom_series"}:
             for role in ("fixed", "moving"):
                 check_dicom_source(volumes[role], role)
 
-        arguments: dict[str, Any] = {**volumes, **asdict(self.options)}
+        arguments: dict[str, Any] = {**with_masks(volumes), **asdict(self.options)}
         result = register(**arguments, initial=initial, progress=progress.part(0.2, 0.85), cancel=progress.cancel)
 
         progress(0.85, "Writing")
@@ -90,14 +90,6 @@ class PairJob(Job):
             for role in ("fixed_landmarks", "moving_landmarks")
         )
         return checked_landmarks((fixed.ras, moving.ras[partners(fixed.labels, moving.labels)]))
-
-    def _volumes(self, progress: Progress) -> dict[str, Volume]:
-        roles = [role for role in ("fixed", "moving", *MASKS) if role in self.inputs]
-        volumes = {}
-        for index, role in enumerate(roles):
-            progress(index / len(roles), f"Reading the {role.replace('_', ' ')} volume")
-            volumes[role] = read_volume(self.inputs[role], self.choices.get(f"{role}_series"))
-        return volumes
 
     def _writers(self, result: Result, volumes: Mapping[str, Volume], landmarks: Landmarks | None) -> dict[str, Writer]:
         writers: dict[str, Writer] = {"transform": result.transform.save}
@@ -127,7 +119,11 @@ class PairJob(Job):
 
 def shown_name(path: Path) -> str:
     """What a report calls an input. DICOM folders and files are named for patients and UIDs, so they stay unnamed."""
-    return path.name if path.is_file() and suffix_of(path) in (*WRITABLE_SUFFIXES, ".nhdr", ".mhd") else "DICOM series"
+    return (
+        path.name
+        if path.is_file() and suffix_of(path) in (*WRITABLE_SUFFIXES, ".nhdr", ".mhd", ".undo")
+        else "DICOM series"
+    )
 
 
 def _figures(result: Result, landmarks: Landmarks | None) -> dict[str, float | str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry.volume import Volume
-from . import itk_images, nifti
+from . import itk_images, nifti, undo
 from .atomic import replacing
 from .files import FilePath, as_path, checked_suffix, existing, suffix_of
 
@@ -18,8 +18,11 @@ def read_volume(path: FilePath, series: str | int | None = None) -> Volume:
     """Read a NRRD, NIfTI or MetaImage file, or DICOM: a folder, a DICOMDIR, or any one file of a series.
 
     Where DICOM holds several volumes, ``series`` chooses one, by its key in ``list_series`` or by its series' UID.
+    Of an UNDO pair it chooses ``fixed`` or ``moving``.
     """
     source = existing(path)
+    if source.is_file() and suffix_of(source) == undo.SUFFIX:
+        return undo.read_role(source, series)
     if not _is_image_file(source):
         from . import dicom
 

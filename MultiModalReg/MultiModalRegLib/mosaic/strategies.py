@@ -20,7 +20,7 @@ from .optimisers import OPTIMISERS, Problem
 from .options import VOXEL_METRICS, MosaicOptions
 from .overlaps import Ensemble
 from .pose_graph import normalise
-from .views import COARSE, FINE, MIDDLE
+from .views import COARSE, FINE, MIDDLE, View
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Refinement:
 
     @property
     def _measure(self) -> Measure:
-        return JUDGE if self.options.metric == "lncc" else MEASURES[self.options.metric]
+        return pair_measure(self.options.metric)
 
     def _ascent(self, stage: Stage, steps: int = _STEPS) -> Ascent:
         return self.ensemble.ascent(stage.level, steps, stage.tolerance)
@@ -219,8 +219,17 @@ class Refinement:
 
     @cached_property
     def _moments(self) -> np.ndarray:
-        present = [view.outline.voxels[view.outline.voxels >= 0] for view in self.ensemble.views]
-        return np.array([(voxels.mean(), voxels.std()) for voxels in present])
+        return view_moments(self.ensemble.views)
+
+
+def pair_measure(metric: str) -> Measure:
+    return JUDGE if metric == "lncc" else MEASURES[metric]
+
+
+def view_moments(views: Sequence[View]) -> np.ndarray:
+    """Each view's mean and standard deviation."""
+    present = [view.outline.voxels[view.outline.voxels >= 0] for view in views]
+    return np.array([(voxels.mean(), voxels.std()) for voxels in present])
 
 
 def _mean_history(histories: list[list[float]]) -> list[float]:

@@ -119,3 +119,9 @@ SETTINGS = {
     option.name: Setting(option.name, option.default, **option.metadata)  # type: ignore[arg-type]
     for option in fields(Options)
 }
+
+
+def options_of(settings: dict[str, Any]) -> Options:
+    if unknown := sorted(settings.keys() - SETTINGS.keys()):
+        raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(SETTINGS)}.")
+    return Options(**settings)

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..compute import DeviceChoice, Workspace, run_on
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
-from ..errors import InputError
 from ..geometry.volume import Volume
 from ..preparation.scan import examine
 from ..transforms.base import Transform
@@ -17,7 +16,7 @@ from .classic.preset import check_classic, classic_result
 from .deformation import check_node_spacing, deform
 from .linear import align
 from .metric_choice import deforming_measures
-from .options import SETTINGS, Options
+from .options import options_of
 from .pair import Pair
 from .prior import Prior
 from .result import Result
@@ -44,9 +43,7 @@ def register(
     ``progress(fraction, message)`` is called between steps; once ``cancel()`` returns true, ``Cancelled`` is raised.
     """
     began = time.perf_counter()
-    if unknown := sorted(settings.keys() - SETTINGS.keys()):
-        raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(SETTINGS)}.")
-    options = Options(**settings)
+    options = options_of(settings)
     if classic := options.preset == "classic":
         check_classic(options, rigidity_mask)
     initial_matrix = as_linear(initial).matrix

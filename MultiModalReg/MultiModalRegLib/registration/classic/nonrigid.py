@@ -10,7 +10,7 @@ from ...compute.source import rows, struct
 from .constants import ClassicConstants
 from .greys import Greys
 from .nodes import SUPPORT, Nodes, ball, wendland
-from .sites import TEAMS_PER_LAUNCH, Sites
+from .sites import Sites
 
 
 class NodePass:
@@ -25,12 +25,15 @@ class NodePass:
         pose: np.ndarray,
         constants: ClassicConstants,
         seed: int = 0,
+        level: int = 0,
     ) -> None:
         rng = np.random.default_rng(seed)
         directions = rng.normal(size=(2 * constants.node_samples, 3))
         pattern = directions * (np.cbrt(rng.random(len(directions))) / np.linalg.norm(directions, axis=1))[:, None]
         self.pattern_mm = pattern * nodes.spacing_mm
-        self._sites = Sites(workspace, [(fixed.levels[0], moving.levels[0])], nodes.points, self.pattern_mm[None])
+        self._sites = Sites(
+            workspace, [(fixed.levels[level], moving.levels[level])], nodes.points, self.pattern_mm[None]
+        )
         self._nodes, self._constants = nodes, constants
         self._stride = -(-len(nodes) // 8) * 8
         offsets = ball(1 + SUPPORT)
@@ -68,10 +71,12 @@ class NodePass:
             displacements = workspace.download(history)[..., :count].transpose(0, 2, 1)
             return displacements.astype(np.float64), workspace.download(trail)["value"].astype(np.float64)
 
-    def measure(self, displacements: np.ndarray, node: int, nudges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def measure(
+        self, displacements: np.ndarray, node: int, nudges: np.ndarray, report: Progress
+    ) -> tuple[np.ndarray, np.ndarray]:
         """One node's estimates, and their derivatives (n, 3), when it is displaced further by each of ``nudges``."""
         workspace, batches = self._sites.workspace, []
-        for batch in np.split(nudges.astype(np.float32), range(TEAMS_PER_LAUNCH, len(nudges), TEAMS_PER_LAUNCH)):
+        for batch in self._sites.batches(nudges.astype(np.float32), report):
             with workspace.scope():
                 trail = workspace.empty(len(batch), struct("Footprint"))
                 fields = self._fields | self._weights(displacements) | {"work": self._sites.work(len(batch))}

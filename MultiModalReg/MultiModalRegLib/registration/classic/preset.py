@@ -7,10 +7,10 @@ import numpy as np
 
 from ...compute.progress import Progress
 from ...errors import InputError
-from ...geometry.matrices import map_points
 from ...geometry.volume import Volume
 from ...transforms.deformable import DeformableTransform
 from ...transforms.linear import LinearTransform
+from ..agreement import rms_mm, shared_points
 from ..options import SETTINGS, Options
 from ..pair import Pair
 from ..result import Result, Verdict
@@ -20,7 +20,6 @@ from .passes import ClassicPair
 
 _FIXED_BY_THE_METHOD = ("metric", "node_spacing", "stiffness", "bone")
 _LOST_CELLS = 1.5
-_LEAST_SHARED_POINTS = 16
 
 
 def check_classic(options: Options, rigidity_mask: Volume | None) -> None:
@@ -41,8 +40,8 @@ def classic_result(
     own = ClassicPair(pair.workspace, *scans).run(start, passes, ClassicConstants(), report)
     assert isinstance(referee.transform, LinearTransform | DeformableTransform)
     matrix, optimum = own.transform.matrix, referee.transform.matrix
-    points = _shared_points(pair, optimum)
-    apart_mm = float(np.sqrt(np.square(own.transform(points) - referee.transform(points)).sum(axis=1).mean()))
+    points = shared_points(pair, optimum)
+    apart_mm = rms_mm(own.transform(points), referee.transform(points))
     agrees = apart_mm <= pair.resolutions_mm[0]
     # Praise for the referee's optimum says nothing of a result elsewhere.
     findings = [finding for finding in findings if agrees or finding[0] != Verdict.GOOD]
@@ -81,14 +80,3 @@ def _agreement(pair: Pair, apart_mm: float, referee: Verdict, findings: list[Fin
         yield Verdict.CHECK, f"{apart}."
     if referee != Verdict.GOOD and not any(verdict == referee for verdict, _ in findings):
         yield referee, "The default preset's own deformation is doubtful, so it cannot confirm this one."
-
-
-def _shared_points(pair: Pair, fixed_to_moving: np.ndarray) -> np.ndarray:
-    """Points of the source's structure in fixed RAS: those that the target covers, unless they are too few."""
-    points = pair.source.outline.points
-    there, corners = map_points(pair.pose_of(fixed_to_moving), points), pair.target.scan.corners_mm
-    covered = ((there >= corners.min(axis=0)) & (there <= corners.max(axis=0))).all(axis=1)
-    points = map_points(
-        pair.source.scan.frame_to_ras, points[covered] if covered.sum() >= _LEAST_SHARED_POINTS else points
-    )
-    return map_points(np.linalg.inv(fixed_to_moving), points) if pair.swapped else points

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...compute import Workspace
+from ...compute.progress import Progress
 from ...compute.source import rows, struct
 from ...geometry.matrices import affine
 from ...geometry.rotations import from_vectors
 from .constants import ClassicConstants
 from .greys import Greys
-from .sites import TEAMS_PER_LAUNCH, Sites
+from .sites import Sites
 
 
 def motion(parameters: np.ndarray) -> np.ndarray:
@@ -44,10 +45,9 @@ class RigidPass:
         pose = motion(trail["parameters"][-1:].astype(np.float64))[0] @ start
         return pose, trail["value"][:-1].reshape(len(self._sites), -1)
 
-    def measure(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def measure(self, poses: np.ndarray, report: Progress) -> tuple[np.ndarray, np.ndarray]:
         """At the first level: the estimates, and their derivatives (n, 6) with respect to a further ``motion``."""
-        batches = np.split(poses, range(TEAMS_PER_LAUNCH, len(poses), TEAMS_PER_LAUNCH))
-        found = np.concatenate([self.trails(batch, 1, 1)[:, 0] for batch in batches])
+        found = np.concatenate([self.trails(batch, 1, 1)[:, 0] for batch in self._sites.batches(poses, report)])
         return found["value"].astype(np.float64), found["gradient"].astype(np.float64)
 
     def trails(self, starts: np.ndarray, sites: int, steps: int) -> np.ndarray:

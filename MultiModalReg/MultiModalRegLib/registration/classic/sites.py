@@ -1,18 +1,19 @@
 """Where the two-sample estimator is evaluated, with all that depends on the fixed volume alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...compute import Buffer, Workspace
+from ...compute.progress import Progress
 from ...compute.source import constant, record, struct
 from ...preparation.pyramid import Level
 
 # The window is cut where even all points together add nothing to the least density that counts.
 _LEAST_HEIGHT = 1e-13
-TEAMS_PER_LAUNCH = 512
+_POINTS_PER_LAUNCH = 1 << 20
 
 
 class Sites:
@@ -59,6 +60,13 @@ class Sites:
         }
         workspace.launch("settle", len(self), **fields)
         return record("Sites", **fields)
+
+    def batches(self, items: np.ndarray, report: Progress) -> Iterator[np.ndarray]:
+        """As many items at a time as there is comfortably ``work`` for."""
+        size = _POINTS_PER_LAUNCH // self.count
+        for first in range(0, len(items), size):
+            report(first / len(items), "Measuring")
+            yield items[first : first + size]
 
     def work(self, teams: int) -> Buffer:
         return self.workspace.empty((teams, constant("WORK_PLANES"), 2 * self.count), np.float32)

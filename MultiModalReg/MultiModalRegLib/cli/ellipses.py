@@ -1,0 +1,37 @@
+"""Make a mask from ellipses on some slices, interpolated between them."""
+
+from argparse import ArgumentParser, Namespace
+
+from .flags import add_overwrite, given, path
+from .terminal import OK, say
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s VOLUME ELLIPSES --output MASK.nrrd [options]"
+    add = parser.add_argument
+    add("volume", metavar="VOLUME", type=path, help="The scan whose grid the mask gets.")
+    text = "A label map drawn on some slices, or a .csv file of slice, x, y, radius_x and radius_y in voxels."
+    add("ellipses", metavar="ELLIPSES", type=path, help=text)
+    add("--output", metavar="MASK.nrrd", type=path, required=True, help="For --fixed-mask or --moving-mask.")
+    add("--axis", choices=("i", "j", "k"), help="The axis across the slices. Default: k, or as the label map shows.")
+    add("--ends", choices=("repeat", "stop"), help="What lies beyond the outer ellipses. Default: they repeat.")
+    add("--series", metavar="KEY", help="Which volume of a DICOM folder is VOLUME.")
+    add_overwrite(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from ..cohort.ellipse_files import read_ellipses
+    from ..cohort.outputs import check_outputs
+    from ..io import read_volume, write_volume
+    from ..io.files import suffix_of
+    from ..io.volumes import check_volume_name
+    from ..transforms.ellipses import ellipse_mask
+
+    check_volume_name(arguments.output)
+    check_outputs([arguments.output], [arguments.volume, arguments.ellipses], arguments.overwrite)
+    is_table = suffix_of(arguments.ellipses) in (".csv", ".tsv", ".txt")
+    ellipses = read_ellipses(arguments.ellipses) if is_table else read_volume(arguments.ellipses)
+    mask = ellipse_mask(read_volume(arguments.volume, arguments.series), ellipses, **given(arguments, ["axis", "ends"]))
+    write_volume(mask, arguments.output)
+    say(f"Wrote {arguments.output}: it keeps {mask.array.mean():.0%} of the volume.")
+    return OK
