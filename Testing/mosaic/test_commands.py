@@ -115,3 +115,12 @@ def test_beside_pairs_alone_a_mosaics_columns_are_the_users_own(phantom, capsys)
     Path("m.csv").write_text("fixed,moving,spacing,view\nct.nrrd,mr.nrrd,2 mm,axial\n")
     assert run("batch m.csv --output out --no-reports") == 0
     assert "not used: spacing, view" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "text", ["views\n{};{}\n", 'id;views\r\na;"{};{}"\r\n', 'Views,id\n"{}\n{}\n",a\n', "views\n{} | {}"]
+)
+def test_lists_of_views_as_spreadsheets_save_them(phantom, text):
+    Path("m.csv").write_text(text.format("us/v1.nrrd", "us/v2.nrrd"), newline="")
+    assert run("batch m.csv --output out --no-reports") == 0
+    assert len(list(Path("out").glob("*/view0?.h5"))) == 2

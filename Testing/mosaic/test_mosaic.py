@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 from Testing.fan_views import views_of
 
 import MultiModalRegLib as mmr
@@ -156,3 +157,54 @@ def test_what_is_no_list_of_volumes_is_refused():
         mmr.mosaic([view, view.array])
     with pytest.raises(mmr.InputError, match="view 2 volume is empty"):
         mmr.mosaic([view, replace(view, array=0 * view.array)])
+
+
+def _reordered(view):
+    """Left-handed, with i and k swapped."""
+    return mmr.Volume(view.array.T, view.ijk_to_ras[:, [2, 1, 0, 3]])
+
+
+STORED_AS = {
+    "other axes": _reordered,
+    "thick slices": lambda view: mmr.Volume(view.array[:, ::2], view.ijk_to_ras @ np.diag([1, 2, 1, 1])),
+    "NaN outside": lambda view: replace(view, array=np.where(view.array > 0, view.array / 255, np.nan)),
+    "decibels": lambda view: replace(view, array=(view.array / 4 - 64).astype(np.float32)),
+    "big-endian": lambda view: replace(view, array=(view.array.astype(int) * 200).astype(">u2")),
+    "wide margins": lambda view: mmr.Volume(np.pad(view.array, 40), view.ijk_to_ras @ affine(shift=[-40] * 3)),
+}
+
+
+@pytest.mark.parametrize("form", STORED_AS)
+def test_views_as_scanners_store_them(device, form):
+    phantom = views_of(2)
+    views = [STORED_AS[form](view) for view in phantom.views]
+    for given in (views, [phantom.views[0], views[1]]):
+        stitched = mmr.mosaic(given, device=device)
+        assert phantom.errors_mm(stitched.transforms).max() < 1
+        assert stitched.verdict == "good"
+        assert all(view.beam_origin is not None for view in stitched.views)
+    alike = mmr.mosaic(views, device=device)
+    measured = alike.compound().array[alike.coverage().array > 0]
+    assert np.nanmin(views[0].array) <= measured.min() < measured.max() <= max(np.nanmax(view.array) for view in views)
+
+
+def test_repeating_tissue_follows_the_tracker_but_is_not_called_good(device):
+    rng = np.random.default_rng(0)
+    tissue = np.tile(gaussian_filter(rng.normal(size=(64, 64, 16)), 2, mode="wrap"), 6)
+    arrays = [100 + 25 * tissue[..., x : x + 64] / tissue.std() + rng.normal(0, 8, (64, 64, 64)) for x in (0, 24)]
+    tracked = mmr.mosaic(
+        [mmr.Volume(arrays[0], affine()), mmr.Volume(arrays[1], affine(shift=[26, 1, 0]))], device=device
+    )
+    assert np.allclose(tracked.transforms[1].matrix, affine(shift=[2, 1, 0]), atol=0.2)
+    assert tracked.verdicts[1] == "check"
+    assert mmr.mosaic([mmr.Volume(array, affine()) for array in arrays], device=device).verdict == "failed"
+
+
+@pytest.mark.parametrize("threshold", [30, 50, 80])
+def test_views_whose_weak_echoes_are_zero(device, threshold):
+    phantom = views_of(2)
+    views = [replace(view, array=view.array * (view.array > threshold)) for view in phantom.views]
+    stitched = mmr.mosaic(views, device=device)
+    assert phantom.errors_mm(stitched.transforms).max() < 1
+    back = mmr.resample(stitched.compound("selection"), like=views[0], interpolation="labels").array
+    assert np.array_equal(back[views[0].array > 0], views[0].array[views[0].array > 0])

@@ -1,7 +1,7 @@
 """Finding which views overlap, and how, from the images.
 
 Each view is first tried against its nearest neighbours, from near their given poses. Only views that are then still
-apart get a wider search, and at last one in every orientation.
+apart are tried against more views, then get a wider search, and at last one in every orientation.
 """
 
 from dataclasses import dataclass
@@ -44,6 +44,7 @@ class _Round:
 
 _ROUNDS = (
     _Round(3, 64, 0.4, 0.28, 1024, 8, 1.9),
+    _Round(32, 96, 0.5, 0.25, 1024, 8, 2.1),
     _Round(12, 640, 1.3, 0.25, 2048, 24, 2.1),
     _Round(6, 1536, 0.6, None, 1024, 24, 2.3),
 )

@@ -43,6 +43,8 @@ _PYRAMID = (
 Found = tuple[np.ndarray, list[float]]
 """Poses, and the metric after each step to them."""
 _STEPS = 20
+# For all pairs together, which bounds the memory.
+_MOST_SAMPLES = 1 << 23
 _LIE_ROUNDS, _CYCLES = 3, 8
 # A mean residual of more than this share of the finest resolution starts another round of Lie normalisation.
 _HIGH_RESIDUAL = 0.4
@@ -119,7 +121,8 @@ class Refinement:
         return between
 
     def _pair_tables(self, regions: list[Outline], pairs: np.ndarray, stage: Stage) -> Tables:
-        return self.ensemble.tables(regions, pairs[:, 0], stage.level, stage.samples, self._measure.patch_voxels)
+        count = min(stage.samples, max(_MOST_SAMPLES // len(pairs) // 2048 * 2048, 4096))
+        return self.ensemble.tables(regions, pairs[:, 0], stage.level, count, self._measure.patch_voxels)
 
     def _align(self, tables: Tables, targets: np.ndarray, between: np.ndarray, ascent: Ascent) -> Found:
         """Improve the motion from each set of samples to its target."""

@@ -8,10 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from ..compute import Workspace
-from ..geometry.background import padding_value
 from ..geometry.matrices import map_points
 from ..geometry.volume import Volume
-from ..preparation.fan import Fan, census, eroded, fan_block, find_fan
+from ..preparation.fan import Fan, census, eroded, fan_block, find_fan, sparse_fan
 from ..preparation.pyramid import Level, pyramid, shrink
 from ..preparation.samples import Outline
 from ..preparation.scan import Scan, examine
@@ -24,11 +23,15 @@ _SKIN_SHARE, _SKIN_MM = 0.1, 20.0
 
 
 def examine_view(volume: Volume, name: str) -> Scan:
-    """Around a fan lies the declared padding, or zero, or whatever other value stops dead at its edge."""
+    """Around a fan lies the declared padding, or the value that half the corners share, or else zero."""
     padding = volume.padding
-    if padding is None and volume.array[0, 0, 0] != 0:
-        padding = padding_value(volume)
-    return examine(replace(volume, modality="US"), name, padding=padding or 0.0)
+    if padding is None:
+        values, counts = np.unique(volume.array[np.ix_(*[[0, -1]] * 3)], return_counts=True, equal_nan=False)
+        padding = float(values[counts.argmax()]) if counts.max() >= 4 else 0.0
+    volume = replace(volume, modality="US")
+    if not padding and (mask := sparse_fan(volume)) is not None:
+        return examine(volume, name, mask, "none")
+    return examine(volume, name, padding=padding)
 
 
 def on_one_scale(scans: Sequence[Scan]) -> list[Scan]:
@@ -98,13 +101,18 @@ class View:
             (level,) = pyramid(workspace, scan, resolutions_mm[:1], equalised=0.0)
             fan = find_fan(workspace, level, like)
             array = scan.volume.array
-            holes_are_echoes = scan.padding == 0 and (array.dtype.kind != "f" or bool(np.isfinite(array).all()))
+            dark_surround = scan.padding is not None and scan.padding <= scan.values.min()
+            holes_are_echoes = dark_surround and (array.dtype.kind != "f" or bool(np.isfinite(array).all()))
             level = carve(workspace, level, fan, holes_are_echoes)
             if fan.beams is not None:
                 near_mm, far_mm = fan.beams.depths_mm
                 skin_mm = min(_SKIN_SHARE * (far_mm - near_mm), _SKIN_MM) if skin == "auto" else float(skin)
                 depths_mm = usable_depths(sound(workspace, level, fan.beams), fan.beams, shadows, skin_mm)
                 level = carve(workspace, level, fan, False, depths_mm)
+            if scan.mask is not None:
+                # The mask is tighter than the fan, and compounding must lose no echo.
+                corners = map_points(np.linalg.inv(scan.frame_to_ras @ fan.cell_to_frame), scan.volume.corners_ras)
+                scan, fan = replace(scan, padding=0.0), replace(fan, rim=corners.T)
             self.footprint = Footprint(scan, fan, census(workspace, level, fan_block(level))[0] >= 0.5)
             voxels = workspace.download(level.voxels)
         self.levels: list[Level] = [replace(level, voxels=workspace.upload(voxels))]

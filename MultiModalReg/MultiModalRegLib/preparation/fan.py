@@ -7,9 +7,11 @@ import numpy as np
 from ..compute import Workspace
 from ..compute.device import teams_for_rows
 from ..geometry.matrices import affine, map_points
+from ..geometry.volume import Volume
 from .pyramid import Level
 
 _CELLS = 32
+_DENSE, _LEAST_CORE = 0.8, 0.15
 _SURFACE_POINTS = 400
 _GUESSES = 96
 # The sine of the angle by which a face of the fan may miss the direction that it should have.
@@ -77,6 +79,35 @@ def find_fan(workspace: Workspace, level: Level, like: Fan | None = None) -> Fan
     if like and np.array_equal(like.inside, inside) and np.allclose(like.cell_to_frame, cell_to_frame, atol=1e-3):
         return Fan(cell_to_frame, inside, echoes, like.beams, rim)
     return Fan(cell_to_frame, inside, echoes, _beams(*_surface(shares, cell_to_frame), inside, cell_to_frame), rim)
+
+
+def sparse_fan(volume: Volume) -> Volume | None:
+    """A mask of the fan if much of it is zero, as in a water bath or where the scanner rejects weak echoes.
+
+    It is the convex hull of the echoes.
+    """
+    steps = -(-volume.size // _CELLS)
+    echoes = volume.array[:: steps[2], :: steps[1], :: steps[0]] > 0
+    count = np.count_nonzero(echoes)
+    # Among very few echoes nothing is enclosed, but then most of them lie at an edge.
+    scattered = np.count_nonzero(eroded(echoes)) < _LEAST_CORE * count and min(echoes.shape) > _CELLS // 2
+    if not scattered and count >= _DENSE * np.count_nonzero(_enclosed(echoes)):
+        return None
+    from scipy.spatial import ConvexHull, QhullError
+
+    found = volume.array > 0
+    k, j = np.nonzero(found.any(axis=2))
+    ends = (found.argmax(axis=2), found.shape[2] - 1 - found[..., ::-1].argmax(axis=2))
+    try:
+        faces = ConvexHull(np.vstack([np.column_stack([i[k, j], j, k]) for i in ends]) / steps).equations
+    except (QhullError, ValueError):
+        return None
+    cells, inside = np.indices(echoes.shape).reshape(3, -1)[::-1], np.ones(echoes.size, bool)
+    for face in faces:
+        inside &= face[:3] @ cells + face[3] <= -0.5
+    return (
+        Volume(inside.reshape(echoes.shape), volume.ijk_to_ras @ affine(np.diag(steps))) if inside.sum() >= 64 else None
+    )
 
 
 def eroded(region: np.ndarray) -> np.ndarray:
