@@ -112,6 +112,15 @@ def test_bone_stays_rigid(device, way):
     assert strain > 0.05 if way == "free" else strain < 0.01
 
 
+def test_a_rigid_region_at_the_edge_of_the_scan_stays_rigid(device):
+    case = textured()
+    edge = np.zeros(case.fixed.array.shape, bool)
+    edge[:, :8, :8] = True
+    transform = deformed(case.fixed, case.moving, device, rigidity_mask=replace(case.fixed, array=edge)).transform
+    points = places(case.fixed)[edge][::3]
+    assert np.abs(pdist(transform(points)) / pdist(points) - 1).max() < 0.01
+
+
 def test_an_excluded_region_does_not_pull(device):
     case = textured(0.0)
     cavity = replace(case.fixed, array=np.linalg.norm(places(case.fixed), axis=-1) < 22)
@@ -122,19 +131,20 @@ def test_an_excluded_region_does_not_pull(device):
         assert least_mm <= apart_mm(transform(points), points).mean() < most_mm
 
 
-@pytest.mark.parametrize("smaller", ["fixed", "moving"])
-def test_too_fine_a_spacing_is_refused_at_once_with_one_that_fits(monkeypatch, smaller):
+@pytest.mark.parametrize(("smaller", "rigid"), [("fixed", False), ("moving", False), ("moving", True)])
+def test_too_fine_a_spacing_is_refused_at_once_with_one_that_fits(monkeypatch, smaller, rigid):
     monkeypatch.setattr(grids, "MAX_LATTICE_POINTS", 60_000)
     volumes = (textured().fixed, textured().moving)[:: 1 if smaller == "fixed" else -1]
+    mask = {"rigidity_mask": mmr.Volume(np.ones((3, 3, 3)), np.eye(4))} if rigid else {}
 
     def refused(spacing_mm):
         with pytest.raises(mmr.InputError, match="too much memory") as refusal:
-            deformed(*volumes, "cpu", node_spacing=spacing_mm, progress=lambda *_: pytest.fail("Work began."))
+            deformed(*volumes, "cpu", node_spacing=spacing_mm, progress=lambda *_: pytest.fail("Work began."), **mask)
         return float(re.search(r"finest that fits is ([\d.]+) mm", str(refusal.value))[1])
 
     finest_mm = refused(0.001)
     assert refused(0.9 * finest_mm) == finest_mm
-    assert deformed(*volumes, "cpu", node_spacing=finest_mm).deformation.node_spacing_mm == finest_mm
+    assert deformed(*volumes, "cpu", node_spacing=finest_mm, **mask).deformation.node_spacing_mm == finest_mm
 
 
 def test_only_a_fan_of_speckle_passes_for_ultrasound():

@@ -30,15 +30,16 @@ _DAMPING = 0.5
 _ANCHORING = 0.15
 _SLACK = 0.035
 _LEAST_JACOBIAN = 0.02
+_RIGID_MARGIN = 0.3
 
 
-def check_node_spacing(fixed: Scan, moving: Scan, options: Options) -> None:
+def check_node_spacing(fixed: Scan, moving: Scan, options: Options, rigid: tuple[np.ndarray, np.ndarray]) -> None:
     """Refuse, before any work, a spacing that is too fine wherever the scans turn out to overlap."""
     if not isinstance(options.node_spacing, str):
         source, target = (moving, fixed) if moving.ultrasound and not fixed.ultrasound else (fixed, moving)
         # The grid lies along the source's axes, and the target may turn its diagonal along any of them.
         extents_mm = np.minimum(np.ptp(source.corners_mm, axis=0), np.linalg.norm(np.ptp(target.corners_mm, axis=0)))
-        check_spacing(np.array([np.zeros(3), extents_mm]), options.node_spacing)
+        check_spacing(np.array([np.zeros(3), extents_mm]) + _margin(source, target, rigid), options.node_spacing)
 
 
 def deform(
@@ -56,7 +57,7 @@ def deform(
     linear = np.linalg.inv(fixed_to_moving) if backward else fixed_to_moving
     to_frame = np.linalg.inv(source.scan.frame_to_ras)
     pose = np.linalg.inv(target.scan.frame_to_ras) @ linear @ source.scan.frame_to_ras
-    box_mm = _shared_box(source.scan, target.scan, pose)
+    box_mm = _shared_box(source.scan, target.scan, pose) + _margin(source.scan, target.scan, rigid)
     workspace, field, stages = pair.workspace, Field(None, np.eye(4)), []
 
     def exported(coefficients: np.ndarray) -> DeformableTransform:
@@ -127,6 +128,12 @@ def _shared_box(source: Scan, target: Scan, pose: np.ndarray) -> np.ndarray:
     own, other = _bounds(source.corners_mm), _bounds(map_points(np.linalg.inv(pose), target.corners_mm))
     shared = np.array([np.maximum(own[0], other[0]), np.minimum(own[1], other[1])])
     return shared if (shared[1] > shared[0]).all() else own
+
+
+def _margin(source: Scan, target: Scan, rigid: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """What to add to a box's corners. A coarse grid's fade ripples inward, and would strain a bone near the edge."""
+    margin_mm = _RIGID_MARGIN * min(source.size_mm, target.size_mm) if any(map(len, rigid)) else 0.0
+    return np.array([[-margin_mm], [margin_mm]])
 
 
 def _spacings(pair: Pair, box_mm: np.ndarray, options: Options) -> list[float]:

@@ -55,9 +55,9 @@ def register(
     overall = Progress(progress, cancel)
     report = overall.part(0, 0.5 if classic else 1)
     deformable = options.model == "deformable"
-    if deformable:
-        check_node_spacing(*scans, options)
     rigid = rigid_regions(fixed, moving, rigidity_mask, options)
+    if deformable:
+        check_node_spacing(*scans, options, rigid)
 
     def work(workspace: Workspace, device: DeviceChoice) -> Result:
         report(0, f"Preparing on {device.name}")
