@@ -146,6 +146,12 @@ def test_a_segmentation_with_overlapping_segments_is_named_as_such(tmp_path):
         mmr.read_volume(tmp_path / "a.seg.nrrd")
 
 
+def test_a_list_of_one_volume_is_that_volume(tmp_path):
+    header = "NRRD0004\ntype: uchar\ndimension: 4\nsizes: 1 5 4 3\nkinds: list domain domain domain\nencoding: raw\n\n"
+    (tmp_path / "a.nrrd").write_bytes(header.encode() + bytes(range(60)))
+    assert np.array_equal(mmr.read_volume(tmp_path / "a.nrrd").array, np.arange(60).reshape(3, 4, 5))
+
+
 def test_an_image_file_has_no_series(tmp_path):
     mmr.write_volume(mmr.Volume(noise(), OBLIQUE), tmp_path / "v.nrrd")
     with pytest.raises(mmr.InputError, match="is not DICOM"):

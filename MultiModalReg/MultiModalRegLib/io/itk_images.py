@@ -112,7 +112,7 @@ def _check_axes(fields: dict[str, str], size: list[int]) -> None:
             f"It holds {size[0]} layers or frames, as Slicer saves overlapping segments and 4D sequences. "
             "Export one label map or frame."
         )
-    if len(size) > 2 and re.search("color|vector", kind):
+    if len(size) > 2 + (kind == "list") and re.search("color|vector|complex|list", kind):
         check_shape(size[1:], size[0])
     else:
         check_shape(size)
