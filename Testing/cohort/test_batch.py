@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import SimpleITK as sitk
 from Testing.commands import assert_refused, contents, run, summary, write_pair
+from Testing.io import scanner
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.cohort import pair as pair_job
@@ -55,6 +56,18 @@ def test_a_bad_row_stops_nothing_and_doubtful_rows_come_first(cohort, monkeypatc
     assert not Path("out/gone").exists()
     Path("m.csv").write_text("\n".join(lines))
     assert run(BATCH) == 3
+
+
+def test_the_summary_page_names_no_patients_folder_or_series(cohort):
+    for number in (1, 2):
+        slices = scanner.series(scanner.noise(), SeriesNumber=number, SeriesDescription="Lee", SeriesDate="20200304")
+        scanner.save(slices, Path("Lee, A. B."), f"s{number}-")
+    Path("m.csv").write_text("id;fixed;moving\n1;Lee, A. B.;a/mr.nrrd\n2;a/ct.nrrd;Lee gone")
+    assert run(BATCH) == 1
+    page = Path("out/summary.html").read_text("utf-8")
+    assert "The fixed input: It holds 2 volumes" in page and "The moving input does not exist" in page
+    assert "Lee" not in page and "20200304" not in page
+    assert "Lee 20200304" in summary()["1"]["reasons"]
 
 
 def test_only_what_is_missing_or_changed_is_redone(redone):

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from ..io.files import suffix_of
 from ..report.page import badge, page, table, tag, without_folders
 from .failures import printable
 from .job import Outcome
@@ -66,7 +68,7 @@ def as_html(entries: Sequence[Entry]) -> str:
             if "report" in entry.outcome.written
             else entry.row.id,
             badge(entry.outcome.verdict),
-            without_folders(" ".join(entry.outcome.reasons)),
+            _reasons_to_share(entry),
             *(_cell(entry.outcome.figures.get(name, "")) for name in shown),
         )
         for entry in entries
@@ -76,6 +78,15 @@ def as_html(entries: Sequence[Entry]) -> str:
         tag("p", tally(entries)),
         table(["Row", "Verdict", "Reasons", *map(_FIGURES.__getitem__, shown)], rows),
     )
+
+
+def _reasons_to_share(entry: Entry) -> str:
+    """An error names the input, which may be a patient's folder, and lists series by their description and date."""
+    text = " ".join(entry.outcome.reasons)
+    for role, path in entry.row.job.inputs.items() if entry.row.job else ():
+        if not suffix_of(path) or path.is_dir():
+            text = re.sub(re.escape(str(path)) + r"(?=:| [a-z])", f"The {role.replace('_', ' ')} input", text)
+    return without_folders(re.sub(r": \[[\d.]+\] .*", f": see {FILES[0]}.", text))
 
 
 def _cell(value: object) -> str:
