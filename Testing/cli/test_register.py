@@ -57,7 +57,7 @@ def test_landmarks_pair_by_label_as_in_slicer(pair, capsys):
 
 
 @pytest.mark.parametrize(("verdict", "code"), [("check", 0), ("failed", 3)])
-def test_doubtful_results_are_written_with_their_rival(pair, monkeypatch, verdict, code):
+def test_doubtful_results_are_written_with_their_rival(pair, monkeypatch, capsys, verdict, code):
     def doubtful(**arguments):
         return replace(mmr.register(**arguments), verdict=mmr.Verdict(verdict), rival=pair.truth)
 
@@ -65,6 +65,9 @@ def test_doubtful_results_are_written_with_their_rival(pair, monkeypatch, verdic
     assert run(f"{REGISTER} --rival rival.h5") == code
     assert Path("t.h5").exists()
     assert pair.error_mm(mmr.read_transform("rival.h5")) < 1e-6
+    assert "run again with --initial rival.h5" in capsys.readouterr().out
+    assert run(f"{REGISTER} --overwrite") == code
+    assert "run again with --rival" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -134,6 +134,8 @@ def _figures(result: Result, landmarks: Landmarks | None) -> dict[str, float | s
     }
     if result.deformation is not None:
         figures["deformation_mm"] = float(result.deformation.mean_mm)
+    if result.rival is not None:
+        figures["rival"] = "found"
     if landmarks is not None:
         figures["landmark_error_mm"] = float(landmark_errors(result.transform, landmarks)["after"]["mean_mm"])
     return figures | {"seconds": result.seconds, "device": result.device, "device_reason": result.device_reason}
