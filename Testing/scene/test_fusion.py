@@ -1,4 +1,5 @@
 import numpy as np
+import slicer
 from Testing.scene import mrml
 
 
@@ -44,3 +45,11 @@ def test_own_look_comes_back_after_saving(session, logic, scene, twin, oracle, t
     assert colours == ["vtkMRMLColorTableNodeOcean", "vtkMRMLPETProceduralColorNodePET-Heat"]
     view = session.views["Red"].GetSliceCompositeNode()
     assert (view.GetCompositing(), view.GetForegroundOpacity()) == (view.Alpha, 0.3)
+
+
+def test_a_resampled_volume_keeps_its_unit(logic, twin, oracle):
+    fixed, pet, unit = twin(), twin(1), slicer.vtkCodedEntry()
+    unit.SetValueSchemeMeaning("{SUVbw}g/ml", "UCUM", "Standardized Uptake Value body weight")
+    pet.SetVoxelValueUnits(unit)
+    for copy in (logic.register(fixed, pet, resample=True).resampled_node, logic.resample(pet, fixed)):
+        assert copy.GetVoxelValueUnits().GetCodeValue() == "{SUVbw}g/ml"

@@ -57,7 +57,12 @@ def fusion_shown(scene: Scene) -> bool:
 
 
 def copy_look(source: Node, target: Node) -> None:
-    """Give one volume the colours and window of another, leaving aside the fusion."""
+    """Give one volume the unit, colours and window of another, leaving aside the fusion."""
+    for name in ("VoxelValueQuantity", "VoxelValueUnits"):
+        if (entry := getattr(source, f"Get{name}")()) is not None:
+            copy = slicer.vtkCodedEntry()
+            copy.Copy(entry)
+            getattr(target, f"Set{name}")(copy)
     own, display = source.GetDisplayNode(), target.GetDisplayNode()
     if own is None or own.GetClassName() != display.GetClassName():
         return
