@@ -127,3 +127,18 @@ def test_excluding_takes_a_region_on_any_grid():
 def test_unusable_arguments_are_named(arguments, cause):
     with pytest.raises(mmr.InputError, match=cause):
         mmr.resample(volume_of("u1"), **arguments)
+
+
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+@pytest.mark.parametrize("shape", [(1, 2, 3), (3, 1, 2), (2, 3, 1)])
+def test_a_volume_thinner_than_the_taps_repeats_its_edge(device, shape, dtype):
+    volume = mmr.Volume(np.random.default_rng(0).integers(30000, 40000, shape).astype(dtype), np.eye(4))
+    like = mmr.Volume(np.zeros((11, 11, 11)), affine(np.diag(volume.size / 11), -0.5 + volume.size / 22))
+    ijk = oracles.grid_points(like.array.shape, like.ijk_to_ras)
+    for kind, expected in (
+        ("linear", oracles.at(volume.array, ijk, 1)),
+        ("cubic", oracles.catmull_rom(volume.array, ijk)),
+    ):
+        assert mmr.resample(volume, like=like, interpolation=kind, device=device).array == pytest.approx(
+            expected, abs=0.52
+        )

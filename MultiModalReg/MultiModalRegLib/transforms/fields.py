@@ -58,7 +58,8 @@ def inverse_coefficients(
 
 def turned(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Vectors of shape (..., 3) under a matrix's linear part, as float32."""
-    return (vectors.reshape(-1, 3) @ matrix[:3, :3].T.astype(np.float32)).reshape(vectors.shape)
+    # Row by row: one long product would wake BLAS's threads, which then spin against those of the kernels.
+    return vectors @ np.ascontiguousarray(matrix[:3, :3].T, np.float32)
 
 
 def _survey(workspace: Workspace, kernel: str, field: Field, grid_to_mm: np.ndarray, out: Buffer) -> None:

@@ -6,34 +6,91 @@ struct Field {
     float per_mm[9];  // lattice steps for a displacement
 };
 
+// The weights of four neighbouring coefficients at `t` past the second.
+template <class T> INLINE void spline_weights(T t, T* w) {
+    const T u = 1.f - t;
+    w[0] = u * u * u * (1.f / 6), w[1] = 2.f / 3 - t * t * (1.f - 0.5f * t);
+    w[3] = t * t * t * (1.f / 6), w[2] = 2.f / 3 - u * u * (1.f - 0.5f * u);
+}
+
+INLINE void spline_rises(float t, float* r) {
+    const float u = 1 - t;
+    r[0] = -0.5f * u * u, r[1] = t * (1.5f * t - 2), r[2] = u * (2 - 1.5f * u), r[3] = 0.5f * t * t;
+}
+
 // The displacement at a lattice position and, with SLOPES, its derivative [component][axis].
 template <bool SLOPES> OUTLINED void displacement(const Field& field, const float* ijk, float* value, float* slopes) {
-    float weights[3][4], rises[3][4], sums[SLOPES ? 3 : 1][12] = {};
     bool inside = field.coefficients;
+    UNROLL for (int axis = 0; axis < 3; ++axis) inside = inside && ijk[axis] >= 1 && ijk[axis] < field.size[axis] - 2;
+    if (!inside) {
+        UNROLL for (int c = 0; c < 3; ++c) value[c] = 0;
+        UNROLL for (int n = 0; n < (SLOPES ? 9 : 0); ++n) slopes[n] = 0;
+        return;
+    }
+    float weights[3][4], rises[3][4];
     int index = 0;
     UNROLL for (int axis = 2; axis >= 0; --axis) {
-        inside = inside && ijk[axis] >= 1 && ijk[axis] < field.size[axis] - 2;
-        const int cell = inside ? ijk[axis] : 1;
-        const float t = inside ? ijk[axis] - cell : 0, u = 1 - t;
-        float *w = weights[axis], *r = rises[axis];
-        w[0] = u * u * u / 6, w[1] = 2.f / 3 - t * t * (1 - t / 2), w[2] = 2.f / 3 - u * u * (1 - u / 2), w[3] = t * t * t / 6;
-        r[0] = -u * u / 2, r[1] = t * (1.5f * t - 2), r[2] = u * (2 - 1.5f * u), r[3] = t * t / 2;
+        const int cell = ijk[axis];
+        spline_weights(ijk[axis] - cell, weights[axis]);
+        spline_rises(ijk[axis] - cell, rises[axis]);
         index = index * field.size[axis] + cell - 1;
     }
-    if (inside)
-        for (int line = 0; line < 16; ++line) {
-            const int j = line % 4, k = line / 4;
-            const float* row = field.coefficients + 3 * (int64)(index + (k * field.size[1] + j) * field.size[0]);
-            const float shares[3] = {weights[1][j] * weights[2][k], rises[1][j] * weights[2][k], weights[1][j] * rises[2][k]};
-            UNROLL for (int kind = 0; kind < (SLOPES ? 3 : 1); ++kind)
-                UNROLL for (int n = 0; n < 12; ++n) sums[kind][n] += shares[kind] * row[n];
+    // A line's twelve numbers lie side by side, so lanes take them together. The last part overlaps the one before.
+    constexpr int PARTS = (12 + LANES - 1) / LANES;
+    Real sums[3][PARTS] = {};
+    for (int k = 0; k < 4; ++k) {
+        const float* plane = field.coefficients + 3 * (int64)(index + k * field.size[1] * field.size[0]);
+        UNROLL for (int part = 0; part < PARTS; ++part) {
+            Real level = {}, rise = {};
+            UNROLL for (int j = 0; j < 4; ++j) {
+                const Real line = load(plane + 3 * j * field.size[0] + lesser(part * LANES, 12 - LANES));
+                level += weights[1][j] * line, rise += rises[1][j] * line;
+            }
+            sums[0][part] += weights[2][k] * level;
+            if constexpr (SLOPES) sums[1][part] += weights[2][k] * rise, sums[2][part] += rises[2][k] * level;
         }
-    const auto along = [&](const float* w, const float* at) { return w[0] * at[0] + w[1] * at[3] + w[2] * at[6] + w[3] * at[9]; };
+    }
+    const auto along = [&](const float* w, int kind, int c) {
+        float sum = 0;
+        UNROLL for (int i = 0; i < 4; ++i) {
+            const int n = 3 * i + c, part = n / LANES;
+            sum += w[i] * lane_of(sums[kind][part], n - lesser(part * LANES, 12 - LANES));
+        }
+        return sum;
+    };
     UNROLL for (int c = 0; c < 3; ++c) {
-        value[c] = along(weights[0], sums[0] + c);
-        if constexpr (SLOPES) {
-            UNROLL for (int axis = 0; axis < 3; ++axis) slopes[3 * c + axis] = along(axis ? weights[0] : rises[0], sums[axis] + c);
-        }
+        value[c] = along(weights[0], 0, c);
+        UNROLL for (int axis = 0; axis < (SLOPES ? 3 : 0); ++axis) slopes[3 * c + axis] = along(axis ? weights[0] : rises[0], axis, c);
+    }
+}
+
+// The displacement at each lane's position. Lanes in one cell, as neighbouring voxels mostly are, share its reading.
+INLINE void displacements(const Field& field, const Real (&ijk)[3], Real (&value)[3]) {
+    Real weights[3][4];
+    Mask open = splat(0) == 0;
+    Int index = splat(0);
+    UNROLL for (int axis = 2; axis >= 0; --axis) {
+        open = open & (ijk[axis] >= 1.f) & (ijk[axis] < field.size[axis] - 2.f);
+        const Int cell = to_int(clamped(ijk[axis], 1, field.size[axis]));
+        spline_weights(ijk[axis] - to_real(cell), weights[axis]);
+        index = index * field.size[axis] + cell - 1;
+        value[axis] = Real{};
+    }
+    while (any_lane(open)) {
+        const Int waiting = open ? index : splat(0);
+        int cell = 0;
+        FOR_LANES(lane) cell = greater(cell, (int)lane_of(waiting, lane));
+        Real sums[3] = {};
+        for (int k = 0; k < 4; ++k)
+            UNROLL for (int j = 0; j < 4; ++j) {
+                const float* line = field.coefficients + 3 * (int64)(cell + (k * field.size[1] + j) * field.size[0]);
+                const Real* w = weights[0];
+                const Real share = weights[1][j] * weights[2][k];
+                UNROLL for (int c = 0; c < 3; ++c)
+                    sums[c] += share * (w[0] * line[c] + w[1] * line[3 + c] + w[2] * line[6 + c] + w[3] * line[9 + c]);
+            }
+        UNROLL for (int c = 0; c < 3; ++c) value[c] = open & (index == cell) ? sums[c] : value[c];
+        open = open & (index != cell);
     }
 }
 

@@ -18,28 +18,44 @@ struct Ingest {
     int size[3];
 };
 
+// The sum and the count of the measured voxels in each lane's block. `read` takes one voxel of every block.
+template <class T, class Read>
+INLINE void sum_blocks(const Ingest& args, const T* corner, Real& sum, Real& count, Read read) {
+    const int* stored = args.source.size;
+    const int blocks = args.block[0] * args.block[1] * args.block[2];
+    for (int n = 0, di = 0, dj = 0; n < blocks; ++n) {
+        const Real value = read(corner++);
+        const Mask present = (value - value == 0.f) & (value != args.padding);
+        sum += where(present, value);
+        count += where(present, splat(1.f));
+        if (++di < args.block[0]) continue;
+        di = 0, corner += stored[0] - args.block[0];
+        if (++dj == args.block[1]) dj = 0, corner += (int64)stored[0] * (stored[1] - args.block[1]);
+    }
+}
+
 // Averages blocks of stored voxels, leaves out what is missing or masked, and scales the intensities.
 KERNEL(ingest, Ingest) {
     const int* stored = args.source.size;
-    for_run(team, args.size[0], args.size[1] * args.size[2], [&](int row, int column) {
-        const int j = row % args.size[1], k = row / args.size[1];
-        const Int i = lesser(items(column), splat(args.size[0] - 1));
-        const Int first = args.origin[0] + i * args.block[0];
+    const int length = args.size[0];
+    const float enough = PRESENT_SHARE * (args.block[0] * args.block[1] * args.block[2]);
+    int known = -1, j, k;
+    int64 line;
+    for_run(team, length, args.size[1] * args.size[2], [&](int row, int column) {
+        if (row != known) {
+            known = row, j = row % args.size[1], k = row / args.size[1];
+            const int64 slice = args.origin[2] + k * args.block[2];
+            line = (slice * stored[1] + args.origin[1] + j * args.block[1]) * stored[0] + args.origin[0];
+        }
+        const Int i = lesser(items(column), splat(length - 1));
         Real sum = {}, count = {};
         with_type(args.source, [&](auto* voxels) {
-            for (int dk = 0; dk < args.block[2]; ++dk)
-                for (int dj = 0; dj < args.block[1]; ++dj) {
-                    const int64 slice = args.origin[2] + k * args.block[2] + dk;
-                    auto* line = voxels + (slice * stored[1] + args.origin[1] + j * args.block[1] + dj) * stored[0];
-                    for (int di = 0; di < args.block[0]; ++di) {
-                        const Real value = gather(line + di, first);
-                        const Mask present = (value - value == 0.f) & (value != args.padding);
-                        sum += where(present, value);
-                        count += where(present, splat(1.f));
-                    }
-                }
+            if (LANES > 1 && args.block[0] == 1 && column + LANES <= length)
+                sum_blocks(args, voxels + line + column, sum, count, [](auto* at) { return gather(at, items(0)); });
+            else
+                sum_blocks(args, voxels + line, sum, count, [&](auto* at) { return gather(at, i * args.block[0]); });
         });
-        Mask present = count >= PRESENT_SHARE * (args.block[0] * args.block[1] * args.block[2]);
+        Mask present = count >= enough;
         if (args.mask.voxels) {
             Real at[3];
             Int index;
@@ -50,8 +66,7 @@ KERNEL(ingest, Ingest) {
         const Real place = clamped((sum / count - args.low) * args.gain, 0, CURVE_KNOTS);
         const Int knot = lesser(to_int(place), splat(CURVE_KNOTS - 1));
         const Real scaled = mix(gather(args.curve, knot), gather(args.curve + 1, knot), place - to_real(knot));
-        store_first(args.out + (int64)row * args.size[0] + column, present ? to_int(scaled + 0.5f) : splat(-1),
-                    args.size[0] - column);
+        store_first(args.out + (int64)row * length + column, present ? to_int(scaled + 0.5f) : splat(-1), length - column);
     });
 }
 
@@ -67,41 +82,53 @@ struct Shrink {
     short* out;
 };
 
-template <class Tap> INLINE Int filtered(int taps, Tap tap) {
+struct Filter {
     Real sum = {}, total = {};
-    for (int t = 0; t < taps; ++t) {
-        Real value, weight;
-        tap(t, value, weight);
-        weight = where(value >= 0.f, weight);
-        sum += weight * value;
-        total += weight;
-    }
-    return total >= PRESENT_SHARE ? to_int(lesser(sum / total + 0.5f, splat((float)BRIGHTEST))) : splat(-1);
+};
+
+INLINE void add_tap(Filter& filter, Int value, Real weight) {
+    weight = where(value >= 0, weight);
+    filter.sum += weight * to_real(value);
+    filter.total += weight;
+}
+
+INLINE Int filtered(const Filter& filter) {
+    const Real mean = lesser(filter.sum / filter.total + 0.5f, splat((float)BRIGHTEST));
+    return filter.total >= PRESENT_SHARE ? to_int(mean) : splat(-1);
 }
 
 // Smooths and resamples along one axis. Missing voxels do not bleed into their neighbours.
 KERNEL(shrink, Shrink) {
-    const int length = args.new_length;
-    if (args.inner == 1)
-        for_run(team, length, args.outer, [&](int row, int column) {
-            const short* line = args.source + (int64)row * args.length;
-            const Int first = items(column) < length ? load(args.first + column) : splat(0);
-            const Int result = filtered(args.taps, [&](int t, Real& value, Real& weight) {
-                value = gather(line + t, first);
-                weight = load(args.weights + t * length + column);
-            });
-            store_first(args.out + (int64)row * length + column, result, length - column);
+    const Shrink own = args;  // a copy stays in registers while the output is written
+    const int length = own.new_length;
+    if (own.inner == 1) {
+        for_run(team, length, own.outer, [&](int row, int column) {
+            const short* line = own.source + (int64)row * own.length;
+            const float* weights = own.weights + column;
+            const Int first = items(column) < length ? load(own.first + column) : splat(0);
+            Filter filter;
+            for (int t = 0; t < own.taps; t += 2, weights += 2 * length) {
+                const Int pair = gather_pair(line + t, first);
+                add_tap(filter, pair << 16 >> 16, load(weights));
+                if (t + 1 < own.taps) add_tap(filter, pair >> 16, load(weights + length));
+            }
+            store_first(own.out + (int64)row * length + column, filtered(filter), length - column);
         });
-    else
-        for_run(team, args.inner, args.outer * length, [&](int row, int column) {
-            const int along = row % length;
-            const short* line = args.source + ((int64)(row / length) * args.length + args.first[along]) * args.inner;
-            const Int result = filtered(args.taps, [&](int t, Real& value, Real& weight) {
-                value = to_real(load(line + (int64)t * args.inner + column));
-                weight = splat(args.weights[t * length + along]);
-            });
-            store_first(args.out + (int64)row * args.inner + column, result, args.inner - column);
-        });
+        return;
+    }
+    int known = -1, along;
+    const short* line;
+    for_run(team, own.inner, own.outer * length, [&](int row, int column) {
+        if (row != known) {
+            known = row, along = row % length;
+            line = own.source + ((int64)(row / length) * own.length + own.first[along]) * own.inner;
+        }
+        const short* at = line + column;
+        const float* weight = own.weights + along;
+        Filter filter;
+        for (int t = 0; t < own.taps; ++t, at += own.inner, weight += length) add_tap(filter, load(at), splat(*weight));
+        store_first(own.out + (int64)row * own.inner + column, filtered(filter), own.inner - column);
+    });
 }
 
 struct Steepness {

@@ -16,76 +16,128 @@ struct Resample {
     int first_slice;
 };
 
-// Linear or Catmull-Rom interpolation, repeating the edge. A missing neighbour counts as the nearest voxel.
-template <int TAPS, class T>
-INLINE Real interpolated(const T* voxels, const int* size, const Real (&ijk)[3], Real nearest, float padding) {
+// Where a lane's interpolation reads and with which weights. The taps stay inside the volume, so that all lanes
+// step through them alike, and the weight of a tap beyond the edge goes to the edge.
+template <int TAPS> struct Footing {
+    Int start;
     Real weights[3][TAPS];
-    Int offsets[3][TAPS];
-    UNROLL for (int axis = 0; axis < 3; ++axis) {
-        const int stride = axis == 0 ? 1 : axis == 1 ? size[0] : size[0] * size[1];
+};
+
+// Linear or Catmull-Rom.
+template <int TAPS> INLINE void find_footing(const int* size, const Real (&ijk)[3], Footing<TAPS>& footing) {
+    footing.start = splat(0);
+    UNROLL for (int axis = 2; axis >= 0; --axis) {
         const Real place = clamped(ijk[axis], 0, size[axis] - 1);
         const Int corner = to_int(place);
-        const Real t = place - to_real(corner), u = 1.f - t;
-        Real* w = weights[axis];
+        const Int first = greater(lesser(corner + (1 - TAPS / 2), splat(size[axis] - TAPS)), splat(0));
+        footing.start = footing.start * size[axis] + first;
+        Real* weights = footing.weights[axis];
         if constexpr (TAPS == 2) {
-            w[0] = u, w[1] = t;
+            weights[1] = place - to_real(first), weights[0] = 1.f - weights[1];
         } else {
-            w[0] = -0.5f * t * u * u, w[1] = u * (1.f + t - 1.5f * t * t);
-            w[3] = -0.5f * u * t * t, w[2] = t * (1.f + u - 1.5f * u * u);
+            const Real t = place - to_real(corner), u = 1.f - t;
+            const Real w[4] = {-0.5f * t * u * u, u * (1.f + t - 1.5f * t * t), t * (1.f + u - 1.5f * u * u), -0.5f * u * t * t};
+            UNROLL for (int slot = 0; slot < 4; ++slot) weights[slot] = Real{};
+            for (int tap = 0; tap < 4; ++tap) {
+                const Int at = lesser(greater(corner + (tap - 1), splat(0)), splat(size[axis] - 1)) - first;
+                UNROLL for (int slot = 0; slot < 4; ++slot) weights[slot] += where(at == slot, w[tap]);
+            }
         }
-        UNROLL for (int tap = 0; tap < TAPS; ++tap)
-            offsets[axis][tap] = lesser(greater(corner + (tap + 1 - TAPS / 2), splat(0)), splat(size[axis] - 1)) * stride;
     }
-    // Differences from the nearest voxel keep flat regions exact.
+}
+
+// The voxels at `at` and `step` further, where `step` is 1 or, in a volume one voxel wide, 0.
+template <class T> INLINE void gather_two(const T* base, Int at, int step, Real& first, Real& second) {
+    if constexpr (sizeof(T) == 2) {
+        if (step) {
+            const Int pair = gather_pair((const short*)base, at);
+            const int kept = T(-1) < 0 ? -1 : 0xffff;
+            first = to_real(pair << 16 >> 16 & kept), second = to_real(pair >> 16 & kept);
+        } else {
+            first = second = gather(base, at);
+        }
+    } else {
+        first = gather(base, at), second = gather(base + step, at);
+    }
+}
+
+// The interpolated value less the nearest voxel, which keeps flat regions exact. A missing neighbour counts as that voxel.
+template <int TAPS, class T>
+INLINE Real change_from(Real nearest, const T* voxels, const int* size, const Footing<TAPS>& footing, float padding) {
     Real sum = {};
     for (int line = 0; line < TAPS * TAPS; ++line) {
-        const Int start = offsets[2][line / TAPS] + offsets[1][line % TAPS];
+        const int j = line % TAPS, k = line / TAPS;
+        const T* row = voxels + ((int64)lesser(k, size[2] - 1) * size[1] + lesser(j, size[1] - 1)) * size[0];
         Real along = {};
-        UNROLL for (int tap = 0; tap < TAPS; ++tap) {
-            const Real value = gather(voxels, start + offsets[0][tap]);
-            along += where((value - value == 0.f) & (value != padding), weights[0][tap] * (value - nearest));
+        for (int i = 0; i < TAPS; i += 2) {
+            Real values[2];
+            gather_two(row + lesser(i, size[0] - 1), footing.start, i + 1 < size[0], values[0], values[1]);
+            UNROLL for (int n = 0; n < 2; ++n) {
+                Mask present = values[n] != padding;
+                if (T(0.5f) != 0) present = present & (values[n] - values[n] == 0.f);
+                along += where(present, footing.weights[0][i + n] * (values[n] - nearest));
+            }
         }
-        sum += weights[2][line / TAPS] * weights[1][line % TAPS] * along;
+        sum += footing.weights[2][k] * footing.weights[1][j] * along;
     }
     return sum;
 }
 
-template <class T> INLINE void resample_lanes(const Resample& args, const T* voxels, const Real (&ijk)[3], T* out, int count) {
-    Int index;
-    Mask inside = nearest_voxel(args.source.size, ijk, index);
-    Real change = {}, value = {};
-    if (args.order && any_lane(inside)) {
-        const Real nearest = gather(voxels, index);
-        change = args.order == 1 ? interpolated<2>(voxels, args.source.size, ijk, nearest, args.padding)
-                                 : interpolated<4>(voxels, args.source.size, ijk, nearest, args.padding);
-        change = where((nearest - nearest == 0.f) & (nearest != args.padding), change);
-        value = nearest + change;
-        if (T(0.5f) == 0) value = clamped(value + (value < 0.f ? splat(-0.5f) : splat(0.5f)), args.lowest, args.highest);
-    }
-    const T fill = args.fill;
-    // An unchanged voxel is copied, since a float cannot hold every value of every type.
-    for (int lane = 0; lane < lesser(count, LANES); ++lane)
-        out[lane] = !lane_of(inside, lane) ? fill : lane_of(change, lane) == 0 ? voxels[lane_of(index, lane)] : (T)lane_of(value, lane);
-}
-
 template <class T> INLINE T* same_type(const T*, void* memory) { return (T*)memory; }
 
+// Writes each lane's value. An unchanged voxel of a type that a float cannot hold is copied.
+template <class T>
+INLINE void write_lanes(const Resample& args, const T* voxels, Int index, Mask inside, Real nearest, Real change, T* out, int count) {
+    constexpr bool WHOLE = T(0.5f) == 0;
+    Real value = change == 0.f ? nearest : nearest + change;
+    if (WHOLE) value = clamped(value + (value < 0.f ? splat(-0.5f) : splat(0.5f)), args.lowest, args.highest);
+    const T fill = args.fill;
+    if constexpr (sizeof(T) == 2) {
+        store_first((short*)out, inside ? to_int(value) : splat((int)fill), count);
+    } else if (sizeof(T) == 1 && count >= LANES) {
+        const Int whole = inside ? to_int(value) : splat((int)fill);
+        FOR_LANES(lane) out[lane] = lane_of(whole, lane);
+    } else if (sizeof(T) == 4 && !WHOLE && count >= LANES) {
+        store((float*)out, inside ? value : splat((float)fill));
+    } else {
+        for (int lane = 0; lane < lesser(count, LANES); ++lane)
+            out[lane] = !lane_of(inside, lane) ? fill : lane_of(change, lane) == 0 ? voxels[lane_of(index, lane)] : (T)lane_of(value, lane);
+    }
+}
+
 KERNEL(resample, Resample) {
+    const int* size = args.source.size;
+    int known = -1;
+    float j, k;
     for_run(team, args.size[0], args.size[1] * args.size[2], [&](int row, int column) {
-        const float j = row % args.size[1], k = args.first_slice + row / args.size[1];
+        if (row != known) known = row, j = row % args.size[1], k = args.first_slice + row / args.size[1];
+        const Real point[3] = {to_real(items(column)), splat(j), splat(k)};
         Real ijk[3];
-        map_point(args.out_to_source, {to_real(items(column)), splat(j), splat(k)}, ijk);
-        if (args.field.coefficients)
-            for (int lane = 0; lane < LANES; ++lane) {
-                const float point[3] = {(float)(column + lane), j, k};
-                float place[3], shift[3];
-                map_one(args.out_to_lattice, point, place);
-                displacement<false>(args.field, place, shift, nullptr);
-                UNROLL for (int axis = 0; axis < 3; ++axis) lane_of(ijk[axis], lane) += dot<3>(args.shift_to_source + 4 * axis, shift);
+        map_point(args.out_to_source, point, ijk);
+        if (args.field.coefficients) {
+            Real place[3], shift[3];
+            map_point(args.out_to_lattice, point, place);
+            displacements(args.field, place, shift);
+            UNROLL for (int axis = 0; axis < 3; ++axis) {
+                const float* m = args.shift_to_source + 4 * axis;
+                ijk[axis] += m[0] * shift[0] + m[1] * shift[1] + m[2] * shift[2];
             }
+        }
+        Int index;
+        const Mask inside = nearest_voxel(size, ijk, index);
+        const int order = any_lane(inside) ? args.order : -1;
+        Footing<2> linear;
+        Footing<4> cubic;
+        if (order == 1) find_footing(size, ijk, linear);
+        if (order == 3) find_footing(size, ijk, cubic);
         with_type(args.source, [&](auto* voxels) {
+            Real nearest = {}, change = {};
+            if (order >= 0) nearest = gather(voxels, index);
+            if (order == 1) change = change_from(nearest, voxels, size, linear, args.padding);
+            if (order == 3) change = change_from(nearest, voxels, size, cubic, args.padding);
+            change = where((nearest - nearest == 0.f) & (nearest != args.padding), change);
             auto* out = same_type(voxels, args.out) + (int64)row * args.size[0] + column;
-            resample_lanes(args, voxels, ijk, out, args.size[0] - column);
+            write_lanes(args, voxels, index, inside, nearest, change, out, args.size[0] - column);
         });
     });
 }
