@@ -3,8 +3,6 @@
 They go through nibabel because ITK's reader turns NaN into zero, accepts truncated files, and drops or refuses shear.
 """
 
-import gzip
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +24,12 @@ _HARMLESS_SHEAR_VOXELS = 0.1
 
 def read(path: Path) -> Volume:
     import nibabel
+    from isal import igzip, isal_zlib
     from nibabel.spatialimages import HeaderDataError
 
     deflated = suffix_of(path) == ".nii.gz"
-    damage = (EOFError, KeyError, ValueError, zlib.error, HeaderDataError)
-    with reading(path, *damage), gzip.open(path) if deflated else path.open("rb") as file:
+    damage: tuple[Any, ...] = (EOFError, KeyError, ValueError, isal_zlib.error, HeaderDataError)
+    with reading(path, *damage), igzip.open(path) if deflated else path.open("rb") as file:
         start = file.read(540)
         header: Any
         if start[344:347] == b"n+1":
@@ -96,6 +95,7 @@ def check_grid(grid: Volume, path: Path) -> None:
 
 def write(volume: Volume, array: np.ndarray, path: Path) -> None:
     import nibabel
+    from isal import igzip
 
     kind = nibabel.Nifti1Image if max(array.shape) < 2**15 else nibabel.Nifti2Image
     image = kind(array.T, volume.ijk_to_ras, dtype=array.dtype)
@@ -103,4 +103,7 @@ def write(volume: Volume, array: np.ndarray, path: Path) -> None:
     image.set_sform(volume.ijk_to_ras, _SCANNER)
     image.header.set_xyzt_units("mm")
     image.header["descrip"] = note_for(volume)
-    image.to_filename(path)
+    # ISA-L deflates many times as fast as zlib. Without a name and a time, equal volumes give equal files.
+    deflated = suffix_of(path) == ".nii.gz"
+    with path.open("wb") as file, igzip.IGzipFile("", "wb", 1, file, mtime=0) if deflated else file as stream:
+        image.to_stream(stream)
