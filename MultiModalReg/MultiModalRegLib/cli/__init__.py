@@ -39,6 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = _parser().parse_args(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
+    if "numpy" not in sys.modules:
+        # Our matrices are small. BLAS would start a thread for each core, to spin against those of the kernels.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         with _termination_as_interrupt():
             if getattr(arguments, "threads", None) is not None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 
 from ..geometry.background import measured, padding_value, probe_indices
 from ..geometry.matrices import affine, map_points
@@ -58,6 +57,8 @@ class Shader:
         self._shades = (by_value + np.linspace(0, 1, len(self._knots))) / 2
 
     def __call__(self, points_ras: np.ndarray) -> np.ndarray:
+        from scipy.ndimage import map_coordinates
+
         kji = np.moveaxis(map_points(self._ras_to_ijk, points_ras)[..., ::-1], -1, 0)
         values = map_coordinates(self._voxels, kji, np.float32, order=1, cval=np.nan)
         return np.where(measured(values, self._padding), np.interp(values, self._knots, self._shades), 0)
