@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import MultiModalRegLib as mmr
 from MultiModalRegLib.compute import cpu_build, cuda_build, settings
 from MultiModalRegLib.compute.cache import cached_build
-from MultiModalRegLib.compute.source import kernel_arguments, kernel_source, struct
+from MultiModalRegLib.compute.source import kernel_arguments, kernel_parts, kernel_source, struct
 
 BUILD_WITH_ANOTHER = """
 import os, sys, time
@@ -48,7 +49,8 @@ def layout_assertions():
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="There is no NVRTC for macOS.")
 def test_nvrtc_compiles_every_kernel_for_the_oldest_supported_card():
-    cubin = cuda_build.compile_cubin("sm_75")
+    with ThreadPoolExecutor() as pool:
+        cubin = b"".join(pool.map(lambda kernels: cuda_build.compile_cubin("sm_75", kernels), kernel_parts()))
     assert len(kernel_arguments()) == kernel_source().count("\nKERNEL(")
     assert [name for name in kernel_arguments() if f".text.{name}\0".encode() not in cubin] == []
 

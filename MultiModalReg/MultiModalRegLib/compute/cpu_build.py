@@ -44,7 +44,9 @@ def zig_command(target: str, level: str = "") -> list[str]:
     if package is None or package.origin is None:
         raise DeviceError("The CPU kernels need a compiler. Install the Python package ziglang, or set CXX.")
     zig = Path(package.origin).with_name("zig.exe" if sys.platform == "win32" else "zig")
-    return [str(zig), "cc", "-target", target, f"-mcpu={level.replace('-', '_') or 'baseline'}", "-g0"]
+    processor = f"-mcpu={level.replace('-', '_') or 'baseline'}"
+    # Zig would otherwise spend longer on building its own runtime than on the kernels.
+    return [str(zig), "cc", "-target", target, processor, "-g0", "-fno-sanitize=undefined", "-rtlib=none"]
 
 
 def compile_library(command: list[str], output: Path) -> None:

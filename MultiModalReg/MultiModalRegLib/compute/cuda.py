@@ -1,8 +1,9 @@
 """The GPU device: PyCUDA loads, allocates and launches in the card's primary context."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -13,7 +14,7 @@ from ..errors import DeviceError
 from .cache import cached_build
 from .cuda_build import compile_cubin
 from .device import Buffer, OutOfMemory, Workspace
-from .source import constant, kernel_arguments, struct
+from .source import constant, kernel_arguments, kernel_parts, struct
 
 _BLOCK_BYTES = 64 << 20
 _ALIGNMENT = 256
@@ -36,13 +37,15 @@ class Gpu:
             card = driver.Device(0)
             self.name: str = card.name()
             architecture = "sm_{}{}".format(*card.compute_capability())
-            path = cached_build(architecture, ".cubin", lambda path: _write_cubin(architecture, path))
+            with ThreadPoolExecutor() as pool:
+                paths = list(pool.map(partial(_cubin, architecture), kernel_parts()))
             self._context = card.retain_primary_context()
             with self.current():
-                self._module = driver.module_from_buffer(path.read_bytes())
+                self._modules = [driver.module_from_buffer(path.read_bytes()) for path in paths]
                 self.functions = {
-                    kernel: self._module.get_function(kernel).prepare(f"{struct(arguments).itemsize}si")
-                    for kernel, arguments in kernel_arguments().items()
+                    kernel: module.get_function(kernel).prepare(f"{struct(kernel_arguments()[kernel]).itemsize}si")
+                    for module, kernels in zip(self._modules, kernel_parts(), strict=True)
+                    for kernel in kernels
                 }
         except driver.Error as error:
             raise DeviceError(f"NVIDIA's driver offers no usable GPU ({error})") from error
@@ -56,8 +59,11 @@ class Gpu:
             self._context.pop()
 
 
-def _write_cubin(architecture: str, path: Path) -> None:
-    path.write_bytes(compile_cubin(architecture))
+def _cubin(architecture: str, kernels: list[str]) -> Path:
+    def build(path: Path) -> None:
+        path.write_bytes(compile_cubin(architecture, kernels))
+
+    return cached_build(repr((architecture, kernels)), ".cubin", build)
 
 
 @cache

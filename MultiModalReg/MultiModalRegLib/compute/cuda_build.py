@@ -1,18 +1,20 @@
 """Compiles the kernels for a GPU with NVRTC, which needs neither a CUDA toolkit nor a driver."""
 
+from collections.abc import Collection
+
 from ..errors import DeviceError
-from .source import kernel_source
+from .source import kernel_arguments, source_of
 
 
-def compile_cubin(architecture: str) -> bytes:
-    """Machine code for an architecture such as ``sm_90``."""
+def compile_cubin(architecture: str, kernels: Collection[str] | None = None) -> bytes:
+    """Machine code for an architecture such as ``sm_90``: of some kernels, or of all."""
     try:
         from cuda.core import Program, ProgramOptions
 
         options = ProgramOptions(
             arch=architecture, std="c++17", prec_div=False, prec_sqrt=False, device_as_default_execution_space=True
         )
-        return bytes(Program(kernel_source(), "c++", options).compile("cubin").code)
+        return bytes(Program(source_of(kernels or kernel_arguments()), "c++", options).compile("cubin").code)
     except ImportError as error:
         raise DeviceError("cuda-core is not installed") from error
     except Exception as error:  # cuda-core's errors share no public base class

@@ -1,6 +1,7 @@
 """The kernel source, and its constants and structs as Python sees them, so that each is declared once."""
 
 import re
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,8 @@ _FILES = (
     "compound.cu",
     "stacks.cu",
 )
+_SLOW_TO_COMPILE = ("climb_shared", "climb_alone", "bend")
+_KERNEL = re.compile(r"^KERNEL\((\w+), (\w+)\)", re.MULTILINE)
 _SCALARS = {"int": np.int32, "float": np.float32, "double": np.float64, "short": np.int16, "int64": np.int64}
 
 
@@ -39,10 +42,27 @@ def kernel_source() -> str:
     return "".join(f'#line 1 "{name}"\n{(folder / name).read_text(encoding="utf-8")}' for name in _FILES)
 
 
+def kernel_parts() -> list[list[str]]:
+    """The kernels in groups that can be compiled at the same time."""
+    slow = [[name] for name in _SLOW_TO_COMPILE]
+    rest = [name for name in kernel_arguments() if name not in _SLOW_TO_COMPILE]
+    return [*slow, rest[::2], rest[1::2]]
+
+
+def source_of(kernels: Collection[str]) -> str:
+    """The source in which all other kernels are templates that nothing uses, so that the compiler skips them."""
+
+    def kept(match: re.Match[str]) -> str:
+        unused = f"template <int> INLINE void {match[1]}_team(const {match[2]}& args, int team, int round)"
+        return match[0] if match[1] in kernels else unused
+
+    return _KERNEL.sub(kept, kernel_source())
+
+
 @cache
 def kernel_arguments() -> dict[str, str]:
     """For each kernel, the name of the struct that it takes."""
-    return dict(re.findall(r"^KERNEL\((\w+), (\w+)\)", kernel_source(), re.MULTILINE))
+    return dict(_KERNEL.findall(kernel_source()))
 
 
 @cache

@@ -12,7 +12,7 @@ typedef long long int64;
 #ifdef __CUDACC__
 
 #define INLINE __device__ __forceinline__
-#define OUTLINED __device__ __noinline__
+#define OUTLINED static __device__ __noinline__
 #define TEAM_LOCAL __shared__
 #define UNROLL _Pragma("unroll")
 #define IS_LEADER (threadIdx.x == 0)
