@@ -1,6 +1,10 @@
+import re
+
 import numpy as np
 import slicer
 from Testing.scene import mrml
+
+import MultiModalRegLib as mmr
 
 
 def test_aligned_twins_mix_to_grey(session, logic, twin, oracle):
@@ -53,3 +57,12 @@ def test_a_resampled_volume_keeps_its_unit(logic, twin, oracle):
     pet.SetVoxelValueUnits(unit)
     for copy in (logic.register(fixed, pet, resample=True).resampled_node, logic.resample(pet, fixed)):
         assert copy.GetVoxelValueUnits().GetCodeValue() == "{SUVbw}g/ml"
+
+
+def test_a_report_from_nodes_shows_what_one_from_the_volumes_does(logic, nodes, pair, tmp_path):
+    done = logic.register(*nodes)
+    done.write_report(tmp_path / "nodes.html")
+    volumes = (mmr.Volume(volume.array, volume.ijk_to_ras) for volume in (pair.fixed, pair.moving))
+    mmr.write_report(done.result, *volumes, tmp_path / "volumes.html")
+    ours, theirs = (re.findall("<img [^>]*>", path.read_text("utf-8")) for path in tmp_path.glob("*.html"))
+    assert done.applied and len(ours) == 12 and ours == theirs

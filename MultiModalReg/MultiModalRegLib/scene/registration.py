@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..geometry.volume import Volume
+from ..io.files import FilePath
 from ..registration.result import Result, Verdict
 from .fusion import copy_look, give_jacobian_look
 from .inputs import Inputs, Request
@@ -57,6 +58,13 @@ class SceneRegistration:
         if self.applied:
             put_back(self.transform_node)
 
+    def write_report(self, path: FilePath) -> None:
+        """Write a report as one ``.html`` file, with a ``.json`` file beside it. Existing ones are replaced."""
+        from ..report.registration import write_report
+
+        # Nodes stay unnamed, since Slicer names them after DICOM headers.
+        write_report(self.result, *self._job.volumes(), path)
+
 
 class RegistrationJob:
     """Make it and ``finish`` it on the main thread; ``run`` it on any. Nothing in the scene changes before the end."""
@@ -83,6 +91,10 @@ class RegistrationJob:
             self._jacobian = jacobian(result.transform, inputs.displayed_fixed(report)[0], device=result.device)
         report(1, "Done")
         return result
+
+    def volumes(self) -> tuple[Volume, Volume]:
+        """The fixed and the moving volume as the engine sees them, wherever their nodes have gone since."""
+        return self._inputs.displayed_fixed(Progress())[0], self._inputs.moving.displayed()
 
     def finish(self, result: Result) -> SceneRegistration:
         """Apply the result, unless it has failed."""
