@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.geometry.background import background_value, padding_value
+from MultiModalRegLib.geometry.background import padding_value
 from MultiModalRegLib.geometry.matrices import affine, map_points
 from MultiModalRegLib.registration.classic.rigid import motion
 from MultiModalRegLib.studies.phantoms import phantom
@@ -19,14 +19,14 @@ TUNED = mmr.ClassicConstants(node_samples=4096, node_variance=20, node_rate=250,
 STILL = mmr.ClassicConstants(node_samples=8, node_steps=1, node_rate=0)
 
 
-def in_field(ct, width_mm):
-    """The CT in the middle of wider slices, as a scanner gives them before they are cropped."""
+def on_thesis_grid(ct):
+    """The CT in the middle of 512x512 slices that are 500 mm wide and 3.4 mm apart, as the thesis's were."""
+    spacing_mm = np.array([500 / 512, 500 / 512, 3.4])
+    size = np.array([512, 512, round(ct.size[2] * ct.spacing_mm[2] / spacing_mm[2])])
+    steps = spacing_mm * (-1, -1, 1)
+    grid = mmr.Volume(np.zeros(size[::-1], bool), affine(np.diag(steps), ct.centre_ras - steps * (size - 1) / 2))
     padding = padding_value(ct)
-    i, j = np.maximum(np.rint((width_mm / ct.spacing_mm[:2] - ct.size[:2]) / 2), 0).astype(int)
-    voxels = np.pad(
-        ct.array, ((0, 0), (j, j), (i, i)), constant_values=background_value(ct) if padding is None else padding
-    )
-    return replace(ct, array=voxels, ijk_to_ras=ct.ijk_to_ras @ affine(shift=(-i, -j, 0)), padding=padding, source=None)
+    return mmr.resample(replace(ct, padding=padding), like=grid, fill=padding)
 
 
 def rigid_rows(ct, seeds, device):
@@ -72,12 +72,13 @@ def show(header, rows):
 def main():
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("ct", nargs="?", type=Path, help="an axial CT; without one, a phantom is generated")
-    parser.add_argument("--field", type=float, default=0, metavar="MM", help="widen the slices; the thesis had 500")
+    parser.add_argument("--thesis-grid", action="store_true", help=on_thesis_grid.__doc__)
     parser.add_argument("--seeds", type=int, default=20, help="of the rigid pass's samples")
     parser.add_argument("--only", choices=("rigid", "nodes"))
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
-    ct = in_field(mmr.read_volume(arguments.ct) if arguments.ct else phantom("ct"), arguments.field)
+    ct = mmr.read_volume(arguments.ct) if arguments.ct else phantom("ct")
+    ct = on_thesis_grid(ct) if arguments.thesis_grid else ct
     print(f"{ct}\n")
     if arguments.only != "nodes":
         header = ("Largest error", "Classic", "Median over seeds", "Within {} mm and {} rad".format(*LIMITS), "Default")

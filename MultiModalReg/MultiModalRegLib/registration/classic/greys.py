@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class Greys:
         centre = map_points(scan.volume.ijk_to_ras, self.origin + (self.size - 1) / 2)
         self.frame_to_ras = affine(scan.frame_to_ras[:3, :3], centre)
         self.scan = replace(scan, frame_to_ras=self.frame_to_ras)
+        self._corners_mm = self.scan.corners_mm
         self.levels = [self._scaled(workspace)]
         while len(self.levels) < levels:
             self.levels.append(_halved(workspace, self.levels[-1]))
@@ -36,10 +38,10 @@ class Greys:
     def random_voxels(self, level: int, count: int, rng: np.random.Generator) -> np.ndarray:
         """The centres (count, 3) of voxels of a level, inside the box."""
         to_frame = self.levels[level].ijk_to_frame
-        corners = map_points(np.linalg.inv(to_frame), self.scan.corners_mm)
+        corners = map_points(np.linalg.inv(to_frame), self._corners_mm)
         first = np.ceil(corners.min(axis=0))
         last = np.maximum(np.floor(corners.max(axis=0)), first)
-        return map_points(to_frame, rng.integers(first, last, (count, 3), endpoint=True))
+        return map_points(to_frame, first + np.floor(rng.random((count, 3)) * (last + 1 - first)))
 
     def _scaled(self, workspace: Workspace) -> Level:
         scan, size = self.scan, self.size + 2
@@ -68,14 +70,18 @@ def _halved(workspace: Workspace, level: Level) -> Level:
     """Every second voxel after smoothing, as far as the smoothing carries the content, and a border of zeros."""
     voxels = level.voxels
     for axis in (2, 1, 0):
-        length = level.size[axis]
-        centres, taps = np.arange(-3, length + 3, 2), min(length, len(_BINOMIAL))
-        first = np.clip(centres - 2, 0, length - taps)
-        weights = np.zeros((taps, len(centres)), np.float32)
-        for offset, weight in enumerate(_BINOMIAL, -2):
-            # A tap outside reads the border, which is zero too.
-            weights[np.clip(centres + offset, 0, length - 1) - first, np.arange(len(centres))] += weight
-        voxels = filtered(workspace, voxels, axis, first.astype(np.int32), weights)
+        voxels = filtered(workspace, voxels, axis, *_binomial_taps(voxels.shape[2 - axis]))
     return Level(
         voxels, level.ijk_to_frame @ affine(2 * np.eye(3), (-3, -3, -3)), np.hypot(level.blur_mm, level.spacing_mm)
     )
+
+
+@lru_cache(256)
+def _binomial_taps(length: int) -> tuple[np.ndarray, np.ndarray]:
+    centres, taps = np.arange(-3, length + 3, 2), min(length, len(_BINOMIAL))
+    first = np.clip(centres - 2, 0, length - taps)
+    weights = np.zeros((taps, len(centres)), np.float32)
+    for offset, weight in enumerate(_BINOMIAL, -2):
+        # A tap outside reads the border, which is zero too.
+        weights[np.clip(centres + offset, 0, length - 1) - first, np.arange(len(centres))] += weight
+    return first.astype(np.int32), weights
