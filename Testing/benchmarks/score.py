@@ -16,7 +16,7 @@ import MultiModalRegLib as mmr
 from MultiModalRegLib.cohort.failures import one_line
 
 OURS = "MultiModalReg"
-PEERS = ("elastix", "fireants")
+PEERS = ("elastix", "greedy", "fireants")
 
 
 def ours(arguments):
