@@ -35,10 +35,12 @@ def test_noise_is_never_good(device, sigma):
         assert result.verdict != "good" if sigma else says(result, "failed", "by chance")
 
 
-@pytest.mark.xfail(reason="About one pair in a hundred of very smooth noise matches by chance, and has no rival.")
+@pytest.mark.xfail(reason="A few pairs of smooth noise in a hundred match by chance, and have no rival.")
 def test_smooth_noise_that_matches_by_chance_is_not_good():
     grid = mmr.Volume(np.zeros((40, 40, 40)), centred((40, 40, 40), 8))
-    assert mmr.register(noise_like(grid, 577, 8), noise_like(grid, 77, 8), device="cpu").verdict != "good"
+    for seed, sigma in ((21, 3), (153, 3), (285, 3), (369, 3), (405, 3), (13, 5), (29, 8), (77, 8)):
+        volumes = noise_like(grid, seed + 500, sigma), noise_like(grid, seed, sigma)
+        assert mmr.register(*volumes, device="cpu").verdict != "good"
 
 
 def test_a_mirror_image_is_named(device):
