@@ -8,7 +8,9 @@ import pytest
 from PIL import Image
 from Testing.commands import ENVIRONMENT, assert_refused, contents, run, start
 
+import MultiModalRegLib as mmr
 from MultiModalRegLib.registration.options import SETTINGS
+from MultiModalRegLib.studies.phantoms import pet_ct_pair
 
 
 def test_help_loads_no_heavy_library():
@@ -69,3 +71,17 @@ if sys.platform != "win32":
         assert process.communicate()[1] == "multimodalreg: interrupted.\n"
         assert process.returncode == 130
         assert contents() == before
+
+
+def test_registering_plain_files_loads_nothing_that_it_does_not_use(tmp_path):
+    pair = pet_ct_pair(size=32)
+    paths = [tmp_path / "fixed.nrrd", tmp_path / "moving.nrrd"]
+    for volume, path in zip((pair.fixed, pair.moving), paths, strict=True):
+        mmr.write_volume(volume, path)
+    (tmp_path / "old.h5").touch()
+    command = [sys.executable, "-X", "importtime", "-m", "MultiModalRegLib", "register", *paths, "--overwrite"]
+    done = subprocess.run(
+        [*command, "--transform", tmp_path / "old.h5"], env=ENVIRONMENT, capture_output=True, text=True
+    )
+    assert "Wrote" in done.stdout
+    assert not re.findall(r"\| +(scipy|pydicom|nibabel|PIL|tqdm)$", done.stderr, re.MULTILINE)

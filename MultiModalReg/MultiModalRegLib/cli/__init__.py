@@ -4,6 +4,7 @@ Each subcommand is a module with ``add_arguments(parser)`` and ``run(arguments) 
 docstring is its help. They import the engine inside ``run``, so that ``--help`` answers at once.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -33,15 +34,24 @@ _COMMANDS = {
 }
 
 
+def program() -> int:
+    """``main`` in a process of its own, which it may tune for a short life."""
+    # Our matrices are small. BLAS would start a thread for each core, to spin against those of the kernels.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Searching the imported libraries for garbage, while they load and at the end, costs as much as a registration.
+    if sys.argv[1:2] in (["register"], ["apply"], ["mosaic"]):
+        gc.set_threshold(100_000)
+    code = main()
+    gc.freeze()
+    return code
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code. Nothing is raised, not even ``SystemExit``."""
     try:
         arguments = _parser().parse_args(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
-    if "numpy" not in sys.modules:
-        # Our matrices are small. BLAS would start a thread for each core, to spin against those of the kernels.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         with _termination_as_interrupt():
             if getattr(arguments, "threads", None) is not None:

@@ -36,10 +36,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from ..cohort.pair import PairJob
-    from ..report.document import report_files
 
     outputs = given(arguments, _OUTPUTS)
     if "report" in outputs:
+        from ..report.document import report_files
+
         outputs["report"], outputs["report_data"] = report_files(outputs["report"])
     inputs = given(arguments, ["fixed", "moving", *OPTIONAL_FILES])
     job = PairJob(inputs, outputs, Options(**given(arguments, SETTINGS)), given(arguments, CHOICES))

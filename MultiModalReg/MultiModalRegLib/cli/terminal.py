@@ -42,15 +42,17 @@ def exit_code(verdicts: Iterable[str]) -> int:
 @contextmanager
 def progress_bar() -> Iterator[Callable[[float, str], None]]:
     """A progress callback that draws a bar if standard error is a terminal."""
+    if not getattr(sys.stderr, "isatty", bool)():
+        yield lambda _fraction, _message: None
+        return
     from tqdm import tqdm
 
     layout = "{percentage:3.0f}%|{bar:24}| {elapsed} {desc}"
-    with tqdm(total=1.0, bar_format=layout, leave=False, disable=None, dynamic_ncols=True) as bar:
+    with tqdm(total=1.0, bar_format=layout, leave=False, dynamic_ncols=True) as bar:
 
         def show(fraction: float, message: str) -> None:
-            if not bar.disable:
-                bar.set_description_str(printable(message), refresh=message != bar.desc)
-                bar.update(min(fraction, 1) - bar.n)
+            bar.set_description_str(printable(message), refresh=message != bar.desc)
+            bar.update(min(fraction, 1) - bar.n)
 
         yield show
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..io.atomic import checked_target, replacing_all
+from ..io.volumes import is_image_file
 
 Writer = Callable[[Path], object]
 
@@ -46,9 +47,11 @@ def _is_read_with(output: Path, source: Path) -> bool:
     """Whether an existing output is the input under any name, holds it, or is a DICOM image that may belong to it."""
     if not source.exists():
         return False
-    output, source = output.resolve(), source.resolve()
+    named, output, source = source, output.resolve(), source.resolve()
     if output.samefile(source) or output in source.parents:
         return True
+    if is_image_file(named):
+        return False
     if not output.is_file() or (source if source.is_dir() else source.parent) not in output.parents:
         return False
     from ..io.dicom.image_file import ImageFile

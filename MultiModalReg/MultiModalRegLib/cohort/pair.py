@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..compute import select_device
 from ..compute.progress import Progress
@@ -19,7 +19,6 @@ from ..io.volumes import WRITABLE_SUFFIXES, check_volume_name
 from ..registration.options import Options
 from ..registration.pipeline import register
 from ..registration.result import Result
-from ..report.registration import Landmarks, checked_landmarks, landmark_errors, registration_report
 from ..transforms.deformable import jacobian
 from ..transforms.files import read_transform
 from ..transforms.resampling import resample
@@ -27,6 +26,9 @@ from .inputs import read_volumes, with_masks
 from .job import Job, Outcome
 from .outputs import Writer, write_together
 from .point_files import read_points
+
+if TYPE_CHECKING:
+    from ..report.registration import Landmarks
 
 _VOLUME_OUTPUTS = ("resampled", "jacobian")
 
@@ -82,16 +84,20 @@ class PairJob(Job):
         write_together({self.outputs[role]: writers[role] for role in written if role in writers}, series)
         return Outcome(str(result.verdict), result.reasons, _figures(result, landmarks), written)
 
-    def _landmarks(self) -> Landmarks | None:
+    def _landmarks(self) -> "Landmarks | None":
         if "fixed_landmarks" not in self.inputs:
             return None
+        from ..report.registration import checked_landmarks
+
         fixed, moving = (
             read_points(self.inputs[role], self.choices.get("coordinates"))
             for role in ("fixed_landmarks", "moving_landmarks")
         )
         return checked_landmarks((fixed.ras, moving.ras[partners(fixed.labels, moving.labels)]))
 
-    def _writers(self, result: Result, volumes: Mapping[str, Volume], landmarks: Landmarks | None) -> dict[str, Writer]:
+    def _writers(
+        self, result: Result, volumes: Mapping[str, Volume], landmarks: "Landmarks | None"
+    ) -> dict[str, Writer]:
         writers: dict[str, Writer] = {"transform": result.transform.save}
         pair: dict[str, Any] = {role: volumes[role] for role in ("fixed", "moving")}
         if result.rival is not None:
@@ -111,6 +117,8 @@ class PairJob(Job):
             changes = jacobian(result.transform, volumes["fixed"], device=self.options.device)
             writers["jacobian"] = partial(write_volume, changes)
         if "report" in self.outputs:
+            from ..report.registration import registration_report
+
             names = {role: shown_name(self.inputs[role]) for role in volumes}
             report = registration_report(result, volumes, names, landmarks)
             writers |= {"report": report.write_html, "report_data": report.write_json}
@@ -126,7 +134,7 @@ def shown_name(path: Path) -> str:
     )
 
 
-def _figures(result: Result, landmarks: Landmarks | None) -> dict[str, float | str]:
+def _figures(result: Result, landmarks: "Landmarks | None") -> dict[str, float | str]:
     figures: dict[str, float | str] = {
         "motion_mm": result.motion_mm,
         "motion_degrees": result.motion_degrees,
@@ -137,5 +145,7 @@ def _figures(result: Result, landmarks: Landmarks | None) -> dict[str, float | s
     if result.rival is not None:
         figures["rival"] = "found"
     if landmarks is not None:
+        from ..report.registration import landmark_errors
+
         figures["landmark_error_mm"] = float(landmark_errors(result.transform, landmarks)["after"]["mean_mm"])
     return figures | {"seconds": result.seconds, "device": result.device, "device_reason": result.device_reason}

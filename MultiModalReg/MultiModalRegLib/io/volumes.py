@@ -23,7 +23,7 @@ def read_volume(path: FilePath, series: str | int | None = None) -> Volume:
     source = existing(path)
     if source.is_file() and suffix_of(source) == undo.SUFFIX:
         return undo.read_role(source, series)
-    if not _is_image_file(source):
+    if not is_image_file(source):
         from . import dicom
 
         return dicom.read(source, series)
@@ -36,7 +36,7 @@ def list_series(path: FilePath) -> dict[str, str]:
     """The volumes in a DICOM folder or file: for each, the key that ``read_volume`` takes and a description."""
     from . import dicom
 
-    if _is_image_file(existing(path)):
+    if is_image_file(existing(path)):
         raise InputError(f"{path} is not DICOM, so it has no series to choose from.")
     return {key: stack.description for key, stack in dicom.find_stacks(existing(path)).items()}
 
@@ -76,5 +76,5 @@ def check_volume_name(path: FilePath, grid: Volume | None = None) -> str:
     return suffix
 
 
-def _is_image_file(path: Path) -> bool:
+def is_image_file(path: Path) -> bool:
     return not path.is_dir() and suffix_of(path) in _IMAGE_SUFFIXES
