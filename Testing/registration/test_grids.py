@@ -143,7 +143,6 @@ def test_a_grid_is_composed_with_the_ones_before(workspace):
     assert np.allclose(points + oracles.spline(coefficients, ijk), expected, atol=0.005)
 
 
-@pytest.mark.xfail(strict=True, reason="The weights are as steep as 1.85, above STEEPEST_BLEND.")
 def test_steepest_blend_bounds_the_true_slopes():
     random = np.random.default_rng(0)
     places = np.concatenate([np.argwhere(np.ones((3, 3, 3))) / 4, random.uniform(0, 0.5, (200, 3))])
@@ -153,9 +152,7 @@ def test_steepest_blend_bounds_the_true_slopes():
     assert steepest <= grids.STEEPEST_BLEND
 
 
-@pytest.mark.parametrize(
-    "nodes_across", [3, 22, pytest.param(200, marks=pytest.mark.xfail(strict=True, reason="The bound is too wide."))]
-)
+@pytest.mark.parametrize("nodes_across", [3, 22, 200])
 def test_nodes_that_collide_at_their_bound_do_not_fold(workspace, nodes_across):
     grid = grids.Grid(np.array([[0, 0, 0], [nodes_across, 3, 3]]), 1.0)
     shifts = np.zeros((*grid.size[::-1], 3))

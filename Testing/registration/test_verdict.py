@@ -35,7 +35,6 @@ def test_noise_is_never_good(device, sigma):
         assert result.verdict != "good" if sigma else says(result, "failed", "by chance")
 
 
-@pytest.mark.xfail(reason="A few pairs of smooth noise in a hundred match by chance, and have no rival.")
 def test_smooth_noise_that_matches_by_chance_is_not_good():
     grid = mmr.Volume(np.zeros((40, 40, 40)), centred((40, 40, 40), 8))
     for seed, sigma in ((21, 3), (153, 3), (285, 3), (369, 3), (405, 3), (13, 5), (29, 8), (77, 8)):

@@ -11,6 +11,7 @@ from .starts import jolted
 
 _SAMPLES = 16384
 _NEEDED_MARGIN = 0.15
+_NEEDED_GAP = 0.045
 _RIVAL_CELLS = 1.5
 _PLAUSIBLE_OVERLAP = 0.5
 
@@ -60,6 +61,9 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
         distances_mm = pair.distances_mm(poses, poses[index])
         shares = np.interp(distances_mm / pair.source.outline.radius_mm, [0.2, 0.35], [0.55 + 0.45 * doubt, 1])
         unbeaten = scores[index] - scores < shares * needed
+        if not pair.crosses_ultrasound:
+            # Among weak scores, chance alone gives a large ratio.
+            unbeaten |= np.exp(scores[index]) - np.exp(scores) < shares * _NEEDED_GAP
         return _best(scores, proper & unbeaten & (distances_mm > _RIVAL_CELLS * pair.resolutions_mm[-1]))
 
     eligible = np.arange(len(poses)) < 2 if stay else proper
@@ -76,7 +80,7 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     distant = _best(scores, proper & (pair.distances_mm(poses, poses[chosen]) > pair.source.outline.radius_mm / 2))
     return Outcome(
         pose=poses[chosen],
-        held=bool(held and rival is not None),
+        held=bool(held and rival is not None and (doubt > 0 or chosen != best)),
         strength=float(values[chosen] / max(np.median(wrong.values), local.chance)),
         margin=lead(chosen, rival),
         rival=None if rival is None else poses[rival],

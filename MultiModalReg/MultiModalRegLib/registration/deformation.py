@@ -126,7 +126,9 @@ def _bounds(points: np.ndarray) -> np.ndarray:
 def _shared_box(source: Scan, target: Scan, pose: np.ndarray) -> np.ndarray:
     """The box of the source's frame in which both scans have voxels, or the source's if there is none."""
     own, other = _bounds(source.corners_mm), _bounds(map_points(np.linalg.inv(pose), target.corners_mm))
-    shared = np.array([np.maximum(own[0], other[0]), np.minimum(own[1], other[1])])
+    # Whole sixteenths, so that the lattice does not hang on the pose's last digits.
+    steps = (16 * (other - own[0]) / (own[1] - own[0])).clip(0, 16)
+    shared = own[0] + np.array([np.floor(steps[0] + 0.25), np.ceil(steps[1] - 0.25)]) * (own[1] - own[0]) / 16
     return shared if (shared[1] > shared[0]).all() else own
 
 

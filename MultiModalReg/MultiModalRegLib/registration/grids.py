@@ -12,7 +12,7 @@ from ..geometry.matrices import affine
 MAX_LATTICE_POINTS = 1 << 23
 _FADE_SHARE = 0.15
 # The largest sum, over all nodes, of the weights' absolute slopes in one direction, for a spacing of one.
-STEEPEST_BLEND = 1.1
+STEEPEST_BLEND = 1.85
 _CONTRACTION = 0.8
 
 

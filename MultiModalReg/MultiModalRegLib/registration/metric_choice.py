@@ -7,8 +7,11 @@ import numpy as np
 from ..metrics.measures import MEASURES, Local, Measure, Parzen
 from .contest import Outcome
 from .pair import Pair
+from .refinement import Refinement
 
 _SHARED_EDGES = 1.5
+_DRIFTING_VOXELS = 0.05
+_HIGH_MI = 0.9
 _ONE_SIGN = 0.85
 _MI_BESIDE_LNCC = 0.6
 
@@ -27,6 +30,16 @@ def automatic_metric(pair: Pair, outcome: Outcome) -> str:
     if pair.crosses_ultrasound:
         return "lc2"
     return "lncc" if outcome.strength >= _SHARED_EDGES else "mi"
+
+
+def mi_may_be_better(pair: Pair, local: Refinement) -> bool:
+    """Whether local correlation drifts with the blur, while one scan's intensities nearly determine the other's.
+
+    That is so for a few flat tissues in thin layers, where a patch sees three of them at once.
+    """
+    if not pair.coarsest or local.drift_mm < _DRIFTING_VOXELS * pair.resolutions_mm[0]:
+        return False
+    return bool(pair.climb(local.pose[None], Parzen(), 1, 1 << 16).values[0] >= _HIGH_MI)
 
 
 def refining_measure(pair: Pair, metric: str, pose: np.ndarray) -> Measure:

@@ -65,7 +65,7 @@ def register(
         prior = Prior(pair, pair.pose_of(initial_matrix))
         # A stretch would strain what must stay rigid, and a doubtful match does not bear six more parameters.
         affine = options.model == "affine" or (deformable and not prior.doubt and not any(map(len, rigid)))
-        fit = align(prior, options.metric, affine, stay, report.part(0.1, 0.3 if deformable else 1))
+        fit = align(prior, options.metric, affine, stay, not deformable, report.part(0.1, 0.3 if deformable else 1))
         matrix, metric, stages, rival = pair.fixed_to_moving(fit.pose), fit.metric, fit.stages, fit.outcome.rival
         rival_mm = 0.0 if rival is None else float(pair.distances_mm(rival, fit.pose))
         start = "headers' pose" if initial is None else "initial pose"

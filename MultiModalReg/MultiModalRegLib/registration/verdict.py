@@ -70,7 +70,7 @@ def deformation_findings(deformation: Deformation, remedy: str = " Try a higher 
         yield Verdict.CHECK, f"The deformation would have folded, so it was shrunk to {deformation.kept_share:.0%}."
     if least < 1 / _MOST_VOLUME_CHANGE or greatest > _MOST_VOLUME_CHANGE:
         yield Verdict.CHECK, f"The deformation changes some volumes implausibly.{remedy}"
-    moves = f"The deformation moves tissue by {deformation.mean_mm:.1f} mm on average"
+    moves = f"Beyond the linear part, the deformation moves tissue by {deformation.mean_mm:.1f} mm on average"
     yield Verdict.GOOD, f"{moves}, and scales volumes by {least:.2f} to {greatest:.2f}."
 
 
