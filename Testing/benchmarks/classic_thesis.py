@@ -15,7 +15,7 @@ from MultiModalRegLib.studies.phantoms import phantom
 
 STARTS = np.array([[-30, -30, -30, 0.2, 0.2, 0.2], [30, 30, 30, -0.2, -0.2, -0.2]])
 LIMITS = (1.5, 0.006)
-TUNED = mmr.ClassicConstants(node_samples=4096, node_variance=20, node_rate=250, node_decay=0.91)
+TUNED = mmr.ClassicConstants(node_samples=16384, node_variance=6, node_rate=270, node_decay=0.9)
 STILL = mmr.ClassicConstants(node_samples=8, node_steps=1, node_rate=0)
 
 
