@@ -205,6 +205,7 @@ set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/compute/kernels/device.cuh
   MultiModalRegLib/compute/kernels/fans.cu
   MultiModalRegLib/compute/kernels/field.cu
+  MultiModalRegLib/compute/kernels/lattice.cu
   MultiModalRegLib/compute/kernels/maths.cuh
   MultiModalRegLib/compute/kernels/moments.cuh
   MultiModalRegLib/compute/kernels/nodes.cuh

@@ -23,6 +23,7 @@ _FILES = (
     "field.cu",
     "resample.cu",
     "nodes.cuh",
+    "lattice.cu",
     "deform.cu",
     "two_samples.cuh",
     "classic.cu",
