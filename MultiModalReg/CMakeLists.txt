@@ -193,7 +193,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/transforms/linear.py
   MultiModalRegLib/transforms/masks.py
   MultiModalRegLib/transforms/resampling.py
-  MultiModalRegLib/tune.py
   )
 
 set(MODULE_PYTHON_RESOURCES

@@ -141,6 +141,8 @@ def test_unusable_experiments_are_refused():
         mmr.classic_passes(ct, ct, "nodes", displacements=np.zeros((2, 3)))
     with pytest.raises(mmr.InputError, match="passes must be"):
         mmr.classic_passes(ct, ct, "affine")
+    with pytest.raises(mmr.InputError, match="seed must be"):
+        mmr.classic_passes(ct, ct, seed=-1)
     for name, value in {"rigid_samples": 100, "node_steps": 0, "node_variance": np.nan, "turn_decay": 2}.items():
         with pytest.raises(mmr.InputError, match=name):
             mmr.ClassicConstants(**{name: value})

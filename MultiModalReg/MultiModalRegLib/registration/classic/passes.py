@@ -125,6 +125,8 @@ def classic_passes(
     """
     if passes not in PASSES:
         raise InputError(f"passes must be {' or '.join(map(repr, PASSES))}, not {passes!r}.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number from 0 on, not {seed!r}.")
     scans = examine(fixed, "fixed", fixed_mask), examine(moving, "moving", moving_mask)
     start = None if initial is None else as_linear(initial).matrix
     settings = (start, passes, constants or ClassicConstants(), Progress(progress, cancel), displacements, seed)

@@ -43,8 +43,9 @@ def classic_result(
     points = shared_points(pair, optimum)
     apart_mm = rms_mm(own.transform(points), referee.transform(points))
     agrees = apart_mm <= pair.resolutions_mm[0]
-    # Praise for the referee's optimum says nothing of a result elsewhere.
-    findings = [finding for finding in findings if agrees or finding[0] != Verdict.GOOD]
+    if not agrees:
+        # Praise for the referee's optimum says nothing of a result elsewhere, and its doubts are about its own result.
+        findings = [(kind, f"The default preset reports: {text}") for kind, text in findings if kind != Verdict.GOOD]
     findings = [*_agreement(pair, apart_mm, referee.verdict, findings), *findings]
     if own.deformation is not None:
         findings += deformation_findings(own.deformation, remedy="")
