@@ -24,6 +24,14 @@ _MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.
 _ANATOMICAL_SPACE = re.compile(r"(left|right)-|(ras|las|lps)", re.IGNORECASE)
 
 
+class _Voxels:
+    """Lends an image's memory to a writable array, which then keeps the image alive. A copy would double the peak."""
+
+    def __init__(self, image: object, view: np.ndarray) -> None:
+        self._owners = image, view
+        self.__array_interface__ = view.__array_interface__ | {"data": (view.ctypes.data, False)}
+
+
 def read(path: Path) -> Volume:
     import SimpleITK as sitk
 
@@ -52,7 +60,7 @@ def read(path: Path) -> Volume:
         to_ras_mm = np.diag(LPS_SIGNS) * _mm_per_unit(fields)
         notes = {key: image.GetMetaData(key).strip() for key in image.GetMetaDataKeys()}
         volume = Volume(
-            sitk.GetArrayFromImage(image).reshape(image.GetSize()[2::-1]),
+            np.asarray(_Voxels(image, sitk.GetArrayViewFromImage(image))).reshape(image.GetSize()[2::-1]),
             affine(to_ras_mm @ linear, to_ras_mm @ image.GetOrigin()[:3]),
             modality=notes.get(_MODALITY, ""),
             patient_id=notes.get(_PATIENT_ID, ""),
