@@ -166,6 +166,10 @@ KERNEL(invert, Survey) {
                 if (error < least) best[a] = trial[a];
                 step[a] = error < least ? dot<3>(inverse + 3 * a, miss) / determinant : step[a] / 2;
             }
+            if (error < lesser(least, 1e-5f) && determinant > 0.3f) {  // a sound step from so near needs no check
+                UNROLL for (int a = 0; a < 3; ++a) best[a] += step[a];
+                break;
+            }
             least = lesser(least, error);
         }
         UNROLL for (int a = 0; a < 3; ++a) args.out[3 * (int64)index + a] = best[a] - goal[a];
