@@ -122,6 +122,10 @@ KERNEL(shrink, Shrink) {
         if (row != known) {
             known = row, along = row % length;
             line = own.source + ((int64)(row / length) * own.length + own.first[along]) * own.inner;
+            // Several short rows read side by side defeat a CPU's prefetcher. So fetch the newest ones in a burst.
+            if (LANES > 1 && own.inner <= RUN)
+                for (int n = greater(own.taps - 3, 0) * own.inner; n < own.taps * own.inner; n += 32)
+                    (void)(short)((const volatile short*)line)[n];
         }
         const short* at = line + column;
         const float* weight = own.weights + along;
