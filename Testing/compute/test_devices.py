@@ -90,3 +90,9 @@ def test_buffers_outlive_the_scopes_inside_theirs(workspace):
 def test_a_request_beyond_all_memory_is_a_device_error(device):
     with pytest.raises(mmr.DeviceError, match="do not fit"):
         compute.run_on(device, lambda workspace, _: workspace.empty(1 << 50, np.uint8))
+
+
+@pytest.mark.parametrize("size", [(4 << 20) + 1, (61 << 20) + 123])
+def test_large_uploads_arrive_whole(workspace, size):
+    content = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+    assert np.array_equal(workspace.download(workspace.upload(content)), content)

@@ -18,6 +18,7 @@ from .settings import MAX_THREADS, thread_count
 from .source import record
 
 _ALIGNMENT = 64
+_JOBS_PER_THREAD = 24  # Waking a thread takes as long as several small jobs.
 _building = Lock()
 
 
@@ -93,7 +94,8 @@ class CpuWorkspace(Workspace):
             function(ctypes.c_void_p(arguments.ctypes.data), ctypes.c_void_p(queue.ctypes.data))
 
         held = self._arrays.copy()
-        helpers = [_pool(os.getpid()).submit(work, held) for _ in range(min(self._threads, teams) - 1)]
+        threads = min(self._threads, teams, 2 + teams * rounds // _JOBS_PER_THREAD)
+        helpers = [_pool(os.getpid()).submit(work, held) for _ in range(threads - 1)]
         work(held)
         for helper in helpers:
             if not helper.cancel():

@@ -1,7 +1,8 @@
 """The GPU device: PyCUDA loads, allocates and launches in the card's primary context."""
 
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from .source import constant, kernel_arguments, kernel_parts, struct
 
 _BLOCK_BYTES = 64 << 20
 _ALIGNMENT = 256
+_STAGES, _STAGE_BYTES = 6, 4 << 20
 _building = Lock()
 
 
@@ -32,6 +34,8 @@ class Gpu:
         except ImportError as error:
             raise DeviceError(f"PyCUDA cannot load NVIDIA's driver ({error})") from error
         self.driver = driver
+        self._staging_lock = Lock()
+        self._copiers = ThreadPoolExecutor(_STAGES, thread_name_prefix="MultiModalReg")
         try:
             driver.init()
             card = driver.Device(0)
@@ -41,6 +45,7 @@ class Gpu:
                 paths = list(pool.map(partial(_cubin, architecture), kernel_parts()))
             self._context = card.retain_primary_context()
             with self.current():
+                self._staging = driver.pagelocked_empty((_STAGES, _STAGE_BYTES), np.uint8)
                 self._modules = [driver.module_from_buffer(path.read_bytes()) for path in paths]
                 self.functions = {
                     kernel: module.get_function(kernel).prepare(f"{struct(kernel_arguments()[kernel]).itemsize}si")
@@ -49,6 +54,29 @@ class Gpu:
                 }
         except driver.Error as error:
             raise DeviceError(f"NVIDIA's driver offers no usable GPU ({error})") from error
+
+    def upload(self, address: int, content: np.ndarray) -> None:
+        """Copy bytes to the card. The driver would move them to page-locked memory on one core; this uses several."""
+        if len(content) <= _STAGE_BYTES:
+            self.driver.memcpy_htod(address, content)
+            return
+
+        def staged(start: int) -> np.ndarray:
+            piece = content[start : start + _STAGE_BYTES]
+            stage = self._staging[start // _STAGE_BYTES % _STAGES, : len(piece)]
+            stage[:] = piece
+            return stage
+
+        starts = range(0, len(content), _STAGE_BYTES)
+        with self._staging_lock:
+            copies = deque(self._copiers.submit(staged, start) for start in starts[:_STAGES])
+            try:
+                for start in starts:
+                    self.driver.memcpy_htod(address + start, copies.popleft().result())
+                    if (later := start + _STAGES * _STAGE_BYTES) < len(content):
+                        copies.append(self._copiers.submit(staged, later))
+            finally:
+                wait(copies)
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -100,7 +128,7 @@ class CudaWorkspace(Workspace):
         self._gpu.driver.memset_d8(address, 0, size)
 
     def write(self, buffer: Buffer, array: np.ndarray) -> None:
-        self._gpu.driver.memcpy_htod(buffer.address, array.reshape(-1).view(np.uint8))
+        self._gpu.upload(buffer.address, array.reshape(-1).view(np.uint8))
 
     def read(self, buffer: Buffer, array: np.ndarray) -> None:
         self._gpu.driver.memcpy_dtoh(array.reshape(-1).view(np.uint8), buffer.address)

@@ -9,6 +9,7 @@ from .volume import Volume
 AIR_HU = -1000.0
 _PROBE_VOXELS = 1 << 13
 _PROBE_LINES = 16
+_LARGE_VOXELS = 1 << 24  # Longer lines give as many voxels from fewer of them.
 _DEPTH = 4
 
 
@@ -71,7 +72,7 @@ def probe_lines(array: np.ndarray) -> list[np.ndarray]:
     """For each axis, evenly spread lines of voxels along it."""
     picks = []
     for length in array.shape:
-        count = min(length, _PROBE_LINES)
+        count = min(length, _PROBE_LINES if array.size < _LARGE_VOXELS else _PROBE_LINES * 2 // 3)
         picks.append((2 * np.arange(count) + 1) * length // (2 * count))
     bundles = []
     for order in ((1, 2, 0), (0, 2, 1), (0, 1, 2)):

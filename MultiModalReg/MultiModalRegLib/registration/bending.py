@@ -13,7 +13,7 @@ from ..transforms.fields import Field, interpolate, point_teams
 from .grids import Grid, stencil
 
 _LEAST_CONTRAST = 0.04
-_MOMENTUM = 0.9
+_MOMENTUM = 0.85
 
 
 @dataclass(frozen=True)

@@ -66,13 +66,14 @@ template <int P> INLINE void take_step(const float* pose, const float* step, flo
         // Cayley's form is an exact rotation without a sine.
         const float v[3] = {step[3] / (2 * radius), step[4] / (2 * radius), step[5] / (2 * radius)};
         const float square = dot<3>(v, v), scale = 2 / (1 + square);
-        UNROLL for (int r = 0; r < 3; ++r) UNROLL for (int c = 0; c < 3; ++c) {
-            const float cross = r == c ? -square : (c == (r + 1) % 3 ? -1 : 1) * v[(6 - r - c) % 3];
-            motion[4 * r + c] = (r == c) + scale * (v[r] * v[c] + cross);
-        }
+        UNROLL for (int r = 0; r < 3; ++r)
+            UNROLL for (int c = 0; c < 3; ++c) {
+                const float cross = r == c ? -square : (c == (r + 1) % 3 ? -1 : 1) * v[(6 - r - c) % 3];
+                motion[4 * r + c] = (r == c) + scale * (v[r] * v[c] + cross);
+            }
     } else {
-        UNROLL for (int r = 0; r < 3; ++r) UNROLL for (int c = 0; c < 3; ++c)
-            motion[4 * r + c] = (r == c) + step[3 + 3 * r + c] / radius;
+        UNROLL for (int r = 0; r < 3; ++r)
+            UNROLL for (int c = 0; c < 3; ++c) motion[4 * r + c] = (r == c) + step[3 + 3 * r + c] / radius;
     }
     UNROLL for (int r = 0; r < 3; ++r) motion[4 * r + 3] = step[r];
     compose(pose, motion, moved);
@@ -118,7 +119,8 @@ OUTLINED void advance(const Ascent ascent, float radius, const float* sums, Clim
         state.reach = ascent.reach;
     } else {
         const float length = square_root(dot<P>(state.step, state.step));
-        better = dot<P>(state.step, state.gradient) + dot<P>(state.step, sums) > 0 && state.pairs > 0.5f * climber.pairs;
+        better =
+            dot<P>(state.step, state.gradient) + dot<P>(state.step, sums) > 0 && state.pairs > 0.5f * climber.pairs;
         state.reach = better ? lesser(ascent.reach, greater(state.reach, 1.5f * length)) : 0.5f * length;
         learn_curvature<P>(state, sums, climber.steps == 1);
     }

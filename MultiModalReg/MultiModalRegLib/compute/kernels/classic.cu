@@ -25,9 +25,11 @@ KERNEL(to_greys, Greys) {
         const int j = row % size[1], k = row / size[1];
         const Int i = items(column);
         Real value = {};
-        Mask present = (i > 0) & (i < size[0] - 1) & (splat(j) > 0) & (splat(j) < size[1] - 1) & (splat(k) > 0) & (splat(k) < size[2] - 1);
+        Mask present = (i > 0) & (i < size[0] - 1) & (splat(j) > 0) & (splat(j) < size[1] - 1) & (splat(k) > 0) &
+                       (splat(k) < size[2] - 1);
         if (any_lane(present)) {
-            const int64 line = ((int64)(args.origin[2] + k - 1) * stored[1] + args.origin[1] + j - 1) * stored[0] + args.origin[0];
+            const int64 line =
+                ((int64)(args.origin[2] + k - 1) * stored[1] + args.origin[1] + j - 1) * stored[0] + args.origin[0];
             with_type(args.source, [&](auto* voxels) { value = gather(voxels + line, present ? i - 1 : splat(0)); });
         }
         present = present & (value - value == 0.f) & (value != args.padding);
@@ -81,7 +83,8 @@ struct Sites {
 };
 
 INLINE void site_points(const Site& site, int count, int item, Real (&point)[3]) {
-    UNROLL for (int axis = 0; axis < 3; ++axis) point[axis] = site.centre[axis] + load(site.points + 2 * count * axis + item);
+    UNROLL for (int axis = 0; axis < 3; ++axis)
+        point[axis] = site.centre[axis] + load(site.points + 2 * count * axis + item);
 }
 
 // All that depends on the fixed volume alone. One team for each site.
@@ -125,7 +128,8 @@ KERNEL(settle, Sites) {
         const Int u = load(args.sorted + first + count + item);
         Real mass = {};
         for (int row = 0; row < rows->count; ++row)
-            mass += (float)(rows->starts[row + 1] - rows->starts[row]) * gather(args.window.table + GREYS - rows->greys[row], u);
+            mass += (float)(rows->starts[row + 1] - rows->starts[row]) *
+                    gather(args.window.table + GREYS - rows->greys[row], u);
         logs[0] += log_or_zero(mass * (args.window.peak / count));
     }
     team_sums(logs, total);
@@ -144,7 +148,8 @@ struct Surround {
 
 // Returns the estimate at a site. `sums` gets its derivative with respect to a shift, and then to a turn, in the moving
 // frame. With nodes `around` the shift is that of the site's node. `work` has WORK_PLANES planes of 2 * count.
-OUTLINED float estimate(const Sites& sites, int index, const float* pose, const Surround* around, float* work, WindowRoom& room, float* sums) {
+OUTLINED float estimate(const Sites& sites, int index, const float* pose, const Surround* around, float* work,
+                        WindowRoom& room, float* sums) {
     const int count = sites.count, both = 2 * count;
     const Site site = sites.sites[index];
     const int* slots = sites.slots + index * both;
@@ -163,14 +168,16 @@ OUTLINED float estimate(const Sites& sites, int index, const float* pose, const 
         // The point itself, and one millimetre ahead along each axis for the forward differences.
         Real values[4];
         for (int n = 0; n < 4; ++n)
-            values[n] = grey_at(site.moving, {mapped[0] + (float)(n == 1), mapped[1] + (float)(n == 2), mapped[2] + (float)(n == 3)});
+            values[n] = grey_at(
+                site.moving, {mapped[0] + (float)(n == 1), mapped[1] + (float)(n == 2), mapped[2] + (float)(n == 3)});
         Int grey = to_int(values[0] + 0.5f);
         FOR_LANES(lane) moving[slots[item + lane]] = lane_of(grey, lane);
         const Real share = around ? shift[3] : splat(1.f);
-        UNROLL for (int axis = 0; axis < 3; ++axis) store(slopes + axis * both + item, share * (values[axis + 1] - values[0]));
+        UNROLL for (int axis = 0; axis < 3; ++axis)
+            store(slopes + axis * both + item, share * (values[axis + 1] - values[0]));
     }
-    const float value = two_sample_pulls(sites.window, sites.rows + 2 * index, count, sites.sorted + index * both, moving,
-                                         pulls, work + 5 * both, room);
+    const float value = two_sample_pulls(sites.window, sites.rows + 2 * index, count, sites.sorted + index * both,
+                                         moving, pulls, work + 5 * both, room);
     Real totals[6] = {};
     FOR_ITEMS(item, both) {
         Real point[3], arm[3], force[3];
@@ -237,7 +244,8 @@ KERNEL(rigid_pass, RigidPass) {
             compose(all, start, pose);
         }
         team_sync();
-        const float value = estimate(sites, step / args.steps, pose, nullptr, args.work + (int64)team * WORK_PLANES * 2 * sites.count, room, sums);
+        const float value = estimate(sites, step / args.steps, pose, nullptr,
+                                     args.work + (int64)team * WORK_PLANES * 2 * sites.count, room, sums);
         if (IS_LEADER) {
             const float* axes[6] = {all, all + 1, all + 2, all, two + 1, turns[2] + 2};
             trail[step].value = value;
@@ -282,7 +290,8 @@ KERNEL(node_pass, NodePass) {
     if (round) {
         Real totals[3] = {};
         FOR_ITEMS(other, stride)
-            UNROLL for (int c = 0; c < 3; ++c) totals[c] += load(inverse + other) * load(args.displacements + (3 + c) * stride + other);
+            UNROLL for (int c = 0; c < 3; ++c)
+                totals[c] += load(inverse + other) * load(args.displacements + (3 + c) * stride + other);
         team_sums(totals, sums);
         FOR_EACH(c, 3) args.weights[c * stride + node] = sums[c];
         return;
@@ -297,10 +306,12 @@ KERNEL(node_pass, NodePass) {
         if (other < 0) continue;
         around.weights[n][3] = inverse[other];
         for (int c = 0; c < 3; ++c)
-            around.weights[n][c] = args.weights[c * stride + other] + (args.nudges ? inverse[other] * args.nudges[3 * team + c] : 0);
+            around.weights[n][c] =
+                args.weights[c * stride + other] + (args.nudges ? inverse[other] * args.nudges[3 * team + c] : 0);
     }
     team_sync();
-    const float value = estimate(sites, node, pose, &around, args.work + (int64)team * WORK_PLANES * 2 * sites.count, room, sums);
+    const float value =
+        estimate(sites, node, pose, &around, args.work + (int64)team * WORK_PLANES * 2 * sites.count, room, sums);
     FOR_EACH(c, 3) {
         const float slope = pose[c] * sums[0] + pose[4 + c] * sums[1] + pose[8 + c] * sums[2];
         args.trail[team].gradient[c] = slope;

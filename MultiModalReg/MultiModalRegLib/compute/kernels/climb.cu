@@ -32,7 +32,8 @@ INLINE int tally_words(const Climb& args) {
 
 // Calls `count(source, target, valid)` for each sample of a chunk, and traces the cell that it returns.
 template <class Count>
-INLINE void trace_chunk(const Samples samples, int chunk, const Level& target, const float* pose, Trace& trace, Count count) {
+INLINE void trace_chunk(const Samples samples, int chunk, const Level& target, const float* pose, Trace& trace,
+                        Count count) {
     const Level level = target;
     float to_ijk[12];
     compose(level.frame_to_ijk, pose, to_ijk);
@@ -86,7 +87,8 @@ OUTLINED void fit_chunk(const Local local, const Samples samples, int chunk, con
         };
         const Fit fit = fit_patch<CHANNELS>(local, targets, place, [&](int member, Real pull, const Real(&slope)[3]) {
             store(trace.cells + member * patches + patch, splat(1));
-            UNROLL for (int axis = 0; axis < 3; ++axis) store(trace.slopes[axis] + member * patches + patch, pull * slope[axis]);
+            UNROLL for (int axis = 0; axis < 3; ++axis)
+                store(trace.slopes[axis] + member * patches + patch, pull * slope[axis]);
         });
         sums[0] += fit.weight * fit.share;
         sums[1] += fit.weight;
@@ -96,7 +98,8 @@ OUTLINED void fit_chunk(const Local local, const Samples samples, int chunk, con
 }
 
 // The first pass over a chunk, which leaves the chunk's part of the measure in `tally`.
-INLINE void tally_chunk(const Climb& args, const Climber& climber, int chunk, const float* pose, int* tally, Trace& trace) {
+INLINE void tally_chunk(const Climb& args, const Climber& climber, int chunk, const float* pose, int* tally,
+                        Trace& trace) {
     const Samples samples = args.sources[climber.source];
     const Level* target = args.targets + climber.target;
     if (args.local.channels == 1) fit_chunk<1>(args.local, samples, chunk, target, pose, (float*)tally, trace);
@@ -106,9 +109,11 @@ INLINE void tally_chunk(const Climb& args, const Climber& climber, int chunk, co
 }
 
 // From the tallies of all chunks: the measure, and for each cell the factor on its samples' traced slopes.
-INLINE void total_up(const Climb& args, const int* tallies, int chunks, ParzenRoom& room, float* slopes, AscentState& state) {
+INLINE void total_up(const Climb& args, const int* tallies, int chunks, ParzenRoom& room, float* slopes,
+                     AscentState& state) {
     if (args.moments) return moment_slopes(args.moments, tallies, chunks, room.first, slopes, state.value, state.pairs);
-    if (!args.local.channels) return parzen_slopes(args.parzen, tallies, chunks, room, slopes, state.value, state.pairs);
+    if (!args.local.channels)
+        return parzen_slopes(args.parzen, tallies, chunks, room, slopes, state.value, state.pairs);
     FOR_EACH(n, 3) {
         room.sums[n] = 0;
         for (int chunk = 0; chunk < chunks; ++chunk) room.sums[n] += ((const float*)tallies)[chunk * MAX_CELLS + n];
@@ -139,7 +144,8 @@ OUTLINED void derive_chunk(bool moments, const Samples samples, int chunk, const
             along[axis] = where(cell != 0, slope * load(trace.slopes[axis] + item));
             arm[axis] = load(samples.planes + axis * samples.count + chunk * CHUNK + item) * per_radius;
         }
-        UNROLL for (int a = 0; a < 3; ++a) row[a] = to_ijk[a] * along[0] + to_ijk[4 + a] * along[1] + to_ijk[8 + a] * along[2];
+        UNROLL for (int a = 0; a < 3; ++a)
+            row[a] = to_ijk[a] * along[0] + to_ijk[4 + a] * along[1] + to_ijk[8 + a] * along[2];
         UNROLL for (int p = 3; p < P; ++p)
             row[p] = P == 6 ? arm[(p + 1) % 3] * row[(p + 2) % 3] - arm[(p + 2) % 3] * row[(p + 1) % 3]
                             : row[p / 3 - 1] * arm[p % 3];
@@ -150,13 +156,14 @@ OUTLINED void derive_chunk(bool moments, const Samples samples, int chunk, const
             }
         }
     }
-    if (PRODUCTS && moments) UNROLL for (int n = P; n < (int)(sizeof totals / sizeof(Real)); ++n) totals[n] *= slopes[STIFFENING];
+    if (PRODUCTS && moments)
+        UNROLL for (int n = P; n < (int)(sizeof totals / sizeof(Real)); ++n) totals[n] *= slopes[STIFFENING];
     team_sums(totals, sums);
 }
 
 template <int P>
-INLINE void derive_chunk(bool first, bool moments, const Samples samples, int chunk, const Level& target, const float* pose,
-                         const float* slopes, const Trace& trace, float* sums) {
+INLINE void derive_chunk(bool first, bool moments, const Samples samples, int chunk, const Level& target,
+                         const float* pose, const float* slopes, const Trace& trace, float* sums) {
     if (first) derive_chunk<P, true>(moments, samples, chunk, target, pose, slopes, trace, sums);
     else derive_chunk<P, false>(moments, samples, chunk, target, pose, slopes, trace, sums);
 }
@@ -210,7 +217,8 @@ KERNEL(climb_shared, Climb) {
     const int P = args.ascent.parameters;
     const bool first = climber.steps == 0;
     float* own = args.sums + team * MAX_SUMS;
-    if (P == 6) derive_chunk<6>(first, args.moments, samples, chunk, target, state.trial, slopes, args.traces[team], own);
+    if (P == 6)
+        derive_chunk<6>(first, args.moments, samples, chunk, target, state.trial, slopes, args.traces[team], own);
     else derive_chunk<12>(first, args.moments, samples, chunk, target, state.trial, slopes, args.traces[team], own);
     if (!arrives_last(&state.arrived, args.chunks)) return;
     FOR_EACH(n, first ? P + P * (P + 1) / 2 : P) {

@@ -17,10 +17,10 @@ constexpr int BLEND_COVERAGE = 8;
 struct Layer {
     Stored source;
     float out_to_source[12];
-    float padding;  // NaN for none
-    Level fan;      // a clearance; null voxels for a layer without a fan, which can only be averaged or ranked
-    const short* clear;   // the clearance of the fan without its skin and shadows
-    const short* echoes;  // smoothed intensities; null if the beam's origin is unknown
+    float padding;           // NaN for none
+    Level fan;               // a clearance; null voxels for a layer without a fan, which can only be averaged or ranked
+    const short* clear;      // the clearance of the fan without its skin and shadows
+    const short* echoes;     // smoothed intensities; null if the beam's origin is unknown
     float cell_to_beam[12];  // to millimetres from the origin
     float slope_to_beam[12];
 };
@@ -37,7 +37,8 @@ INLINE Real exponential(Real value) {
     const Real twos = clamped(value * 1.44269504f, -126, 126);
     const Int whole = to_int(twos + 127.5f);
     const Real x = (twos - to_real(whole - 127)) * 0.69314718f;
-    const Real series = 1.f + x * (1.f + x * (0.5f + x * (1.f / 6 + x * (1.f / 24 + x * (1.f / 120 + x * (1.f / 720))))));
+    const Real series =
+        1.f + x * (1.f + x * (0.5f + x * (1.f / 6 + x * (1.f / 24 + x * (1.f / 120 + x * (1.f / 720))))));
     return series * from_bits(whole << 23);
 }
 
@@ -64,7 +65,8 @@ INLINE Real measured_value(const Layer& layer, const Real (&ijk)[3], Mask interi
         index = index * size[axis] + corner;
     }
     with_type(layer.source, [&](auto* voxels) {
-        for (int c = 0; c < 8; ++c) corners[c] = gather(voxels + ((c >> 2) * size[1] + (c >> 1 & 1)) * size[0] + (c & 1), index);
+        for (int c = 0; c < 8; ++c)
+            corners[c] = gather(voxels + ((c >> 2) * size[1] + (c >> 1 & 1)) * size[0] + (c & 1), index);
     });
     UNROLL for (int c = 0; c < 8; ++c) {
         const Mask measured = (corners[c] - corners[c] == 0.f) & ((corners[c] != layer.padding) | interior);
@@ -101,7 +103,8 @@ INLINE Real median(const Real* values, int length, Real count) {
     Real middle = {};
     for (int a = 0; a < length; ++a) {
         Real rank = {};
-        for (int b = 0; b < length; ++b) rank += where(b < a ? values[b] <= values[a] : values[b] < values[a], splat(1.f));
+        for (int b = 0; b < length; ++b)
+            rank += where(b < a ? values[b] <= values[a] : values[b] < values[a], splat(1.f));
         const Real off = magnitude(2.f * rank - (count - 1.f));
         middle += where((values[a] == values[a]) & (off < 1.5f), values[a] * (1.f - 0.5f * off));
     }
@@ -126,7 +129,8 @@ KERNEL(compound, Compound) {
     team_sync();
     const int blend = args.blend;
     FOR_ITEMS(item, BRICK * BRICK * BRICK) {
-        const int i = corner[0] + item % BRICK, j = corner[1] + item / BRICK % BRICK, k = corner[2] + item / (BRICK * BRICK);
+        const int i = corner[0] + item % BRICK, j = corner[1] + item / BRICK % BRICK,
+                  k = corner[2] + item / (BRICK * BRICK);
         if (i >= size[0] || j >= size[1] || k >= size[2]) continue;
         const Real point[3] = {to_real(items(i)), splat((float)j), splat((float)k)};
         Real values[MAX_VIEWS], result = {}, total = {};

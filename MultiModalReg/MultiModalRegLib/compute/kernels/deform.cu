@@ -15,7 +15,7 @@ struct Bend {
     float damping;
     float anchoring;  // of a penalty that grows as the logarithm of the whole displacement
     float slack;      // the square of a displacement at which that penalty starts to give way
-    float bound;  // on each node's displacement
+    float bound;      // on each node's displacement
     float momentum;
     int node_count;
     const int* nodes;  // those in use: the free ones, then each rigid body's
@@ -92,14 +92,16 @@ template <int CHANNELS> OUTLINED void pull_patches(const Bend& args, int group, 
         }
         // From the target's voxels back to the source's millimetres.
         Real bent[3][3], sums[9];
-        UNROLL for (int n = 0; n < 9; ++n) shared[n] = args.parzen_weight / PATCH * shared[n] + (n < 3 ? fitted[n] : stiffness * fitted[n]);
+        UNROLL for (int n = 0; n < 9; ++n)
+            shared[n] = args.parzen_weight / PATCH * shared[n] + (n < 3 ? fitted[n] : stiffness * fitted[n]);
         const auto column = [&](int a, const Real* v) { return map[a] * v[0] + map[4 + a] * v[1] + map[8 + a] * v[2]; };
         UNROLL for (int r = 0; r < 3; ++r) {
             const Real row[3] = {shared[r == 0 ? 3 : 9 - r], shared[r == 1 ? 4 : 8 - r], shared[r == 2 ? 5 : 7 - r]};
             UNROLL for (int a = 0; a < 3; ++a) bent[a][r] = column(a, row);
         }
         UNROLL for (int a = 0; a < 3; ++a)
-            sums[a] = column(a, shared), sums[3 + a] = column(a, bent[a]), sums[6 + a] = column((a + 1) % 3, bent[(a + 2) % 3]);
+            sums[a] = column(a, shared), sums[3 + a] = column(a, bent[a]),
+            sums[6 + a] = column((a + 1) % 3, bent[(a + 2) % 3]);
         for (int lane = 0; lane < LANES; ++lane)
             if (const int point = patches.points[first + lane]; point >= 0)
                 UNROLL for (int n = 0; n < 9; ++n) args.pulls[point].parts[n / 3].v[n % 3] = lane_of(sums[n], lane);
@@ -117,19 +119,21 @@ INLINE void total_groups(const Bend& args, int groups, float& value) {
     }
     if (!args.local.channels) return;
     Real totals[2] = {};
-    FOR_EACH(group, groups) UNROLL for (int n = 0; n < 2; ++n) lane_of(totals[n], 0) += args.shares[2 * group + n];
+    FOR_EACH(group, groups)
+        UNROLL for (int n = 0; n < 2; ++n) lane_of(totals[n], 0) += args.shares[2 * group + n];
     team_sums(totals, room.sums);
-    if (IS_LEADER) value = (args.parzen_weight ? args.parzen_weight * value : 0) + room.sums[0] / greater(room.sums[1], 1e-6f);
+    if (IS_LEADER)
+        value = (args.parzen_weight ? args.parzen_weight * value : 0) + room.sums[0] / greater(room.sums[1], 1e-6f);
 }
 
 INLINE void curvature_of(const Pull& pull, float* matrix) {
-    UNROLL for (int r = 0; r < 3; ++r) UNROLL for (int c = 0; c < 3; ++c)
-        matrix[3 * r + c] = r == c ? pull.parts[1].v[r] : pull.parts[2].v[3 - r - c];
+    UNROLL for (int r = 0; r < 3; ++r)
+        UNROLL for (int c = 0; c < 3; ++c) matrix[3 * r + c] = r == c ? pull.parts[1].v[r] : pull.parts[2].v[3 - r - c];
 }
 
-INLINE void arrive(const Bend& args, int step, int index, const Quad goal, bool coast) {
+INLINE void arrive(const Bend& args, int step, int index, const Quad goal) {
     Quad ahead = goal;
-    const float momentum = coast ? lesser(args.momentum, step / (step + 3.f)) : 0;
+    const float momentum = lesser(args.momentum, step / (step + 3.f));
     add_scaled(ahead, momentum, goal), add_scaled(ahead, -momentum, args.reached[index]);
     args.reached[index] = goal, args.ahead[1 - step % 2][index] = ahead;
 }
@@ -147,19 +151,17 @@ INLINE void move_node(const Bend& args, int step, int number) {
     add_scaled(whole, 1, goal);
     const float anchor = args.anchoring / (dot<3>(whole.v, whole.v) + args.slack);
     add_scaled(pull.parts[0], -anchor, whole);
-    UNROLL for (int a = 0; a < 3; ++a) pull.parts[1].v[a] += BENDING_CURVATURE * args.smoothness + args.damping + anchor;
+    UNROLL for (int a = 0; a < 3; ++a)
+        pull.parts[1].v[a] += BENDING_CURVATURE * args.smoothness + args.damping + anchor;
     args.felt[number] = pull;
     if (number >= args.body_starts[0]) return;
-    float curvature[9], change[3], uphill = 0;
+    float curvature[9], change[3];
     curvature_of(pull, curvature);
     solve<3>(curvature, pull.parts[0].v, change);
     UNROLL for (int a = 0; a < 3; ++a) goal.v[a] += change[a];
     const float scale = args.bound / greater(square_root(dot<3>(goal.v, goal.v)), args.bound);
-    UNROLL for (int a = 0; a < 3; ++a) {
-        goal.v[a] *= scale;
-        uphill += pull.parts[0].v[a] * (goal.v[a] - args.reached[index].v[a]);
-    }
-    arrive(args, step, index, goal, uphill > 0);
+    UNROLL for (int a = 0; a < 3; ++a) goal.v[a] *= scale;
+    arrive(args, step, index, goal);
 }
 
 // The third phase: the same step for the nodes of a rigid body, which share one motion.
@@ -179,11 +181,14 @@ OUTLINED void move_body(const Bend& args, int step, int body) {
         arm_of(first + n, arm);
         curvature_of(args.felt[first + n], curvature);
         UNROLL for (int a = 0; a < 3; ++a) {
-            basis[a][a] = 1, basis[3 + a][(a + 1) % 3] = -arm[(a + 2) % 3], basis[3 + a][(a + 2) % 3] = arm[(a + 1) % 3];
-            force[a] = args.felt[first + n].parts[0].v[a] + dot<3>(curvature + 3 * a, args.ahead[step % 2][args.nodes[first + n]].v);
+            basis[a][a] = 1, basis[3 + a][(a + 1) % 3] = -arm[(a + 2) % 3],
+            basis[3 + a][(a + 2) % 3] = arm[(a + 1) % 3];
+            force[a] = args.felt[first + n].parts[0].v[a] +
+                       dot<3>(curvature + 3 * a, args.ahead[step % 2][args.nodes[first + n]].v);
         }
         UNROLL for (int p = 0; p < 6; ++p) {
-            const float bent[3] = {dot<3>(curvature, basis[p]), dot<3>(curvature + 3, basis[p]), dot<3>(curvature + 6, basis[p])};
+            const float bent[3] = {dot<3>(curvature, basis[p]), dot<3>(curvature + 3, basis[p]),
+                                   dot<3>(curvature + 6, basis[p])};
             UNROLL for (int q = 0; q < 6; ++q) lane_of(totals[6 * p + q], 0) += dot<3>(bent, basis[q]);
             lane_of(totals[36 + p], 0) += dot<3>(force, basis[p]);
         }
@@ -206,7 +211,7 @@ OUTLINED void move_body(const Bend& args, int step, int body) {
         arm_of(first + n, arm);
         map_one(matrix, arm, goal.v);
         UNROLL for (int a = 0; a < 3; ++a) goal.v[a] -= arm[a];
-        arrive(args, step, args.nodes[first + n], goal, true);
+        arrive(args, step, args.nodes[first + n], goal);
     }
     team_sync();
 }
@@ -226,7 +231,9 @@ KERNEL(bend, Bend) {
         FOR_EACH(c, cells) args.tallies[(int64)team * MAX_CELLS + c] = counts[c];
     } else if (round % phases == 1) {
         if (team == 0) total_groups(args, groups, args.history[step]);
-        else FOR_EACH(n, lesser(GROUP, args.node_count - (team - 1) * GROUP)) move_node(args, step, (team - 1) * GROUP + n);
+        else
+            FOR_EACH(n, lesser(GROUP, args.node_count - (team - 1) * GROUP))
+                move_node(args, step, (team - 1) * GROUP + n);
     } else if (round % phases == 2 && team < args.bodies) {
         move_body(args, step, team);
     }

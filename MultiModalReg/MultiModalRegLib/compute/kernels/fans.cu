@@ -16,16 +16,19 @@ KERNEL(census, Census) {
             const int j = lesser(row % size[1] * args.block[1] + line % args.block[1], full[1] - 1);
             const int k = lesser(row / size[1] * args.block[2] + line / args.block[1], full[2] - 1);
             for (int di = 0; di < args.block[0]; ++di) {
-                const Real value = gather(args.level.voxels, (k * full[1] + j) * full[0] + lesser(first + di, splat(full[0] - 1)));
+                const Real value =
+                    gather(args.level.voxels, (k * full[1] + j) * full[0] + lesser(first + di, splat(full[0] - 1)));
                 count += where(value >= 0.f, splat(1.f));
                 sum += where(value >= 0.f, value);
             }
         }
-        Real share = count / (float)(args.block[0] * args.block[1] * args.block[2]), mean = sum / greater(count, splat(1.f));
-        FOR_LANES(lane) if (column + lane < size[0]) {
-            args.out[row * size[0] + column + lane] = lane_of(share, lane);
-            args.out[cells + row * size[0] + column + lane] = lane_of(mean, lane);
-        }
+        Real share = count / (float)(args.block[0] * args.block[1] * args.block[2]),
+             mean = sum / greater(count, splat(1.f));
+        FOR_LANES(lane)
+            if (column + lane < size[0]) {
+                args.out[row * size[0] + column + lane] = lane_of(share, lane);
+                args.out[cells + row * size[0] + column + lane] = lane_of(mean, lane);
+            }
     });
 }
 
@@ -33,7 +36,7 @@ KERNEL(census, Census) {
 constexpr int BEAMS = 40;
 
 struct Sound {
-    Level level;  // whose frame is the beams' space
+    Level level;   // whose frame is the beams' space
     float spread;  // from one beam to the next
     float first_depth;
     float depth_step;
@@ -79,7 +82,8 @@ KERNEL(carve, Carve) {
             const Real scale = 1.f / ((depth + at[2]) * args.spread);
             index = to_int(clamped(at[1] * scale + BEAMS / 2.f, 0, BEAMS - 1)) * BEAMS +
                     to_int(clamped(at[0] * scale + BEAMS / 2.f, 0, BEAMS - 1));
-            const Mask counts = (depth >= gather(args.depths, index)) & (depth <= gather(args.depths + BEAMS * BEAMS, index));
+            const Mask counts =
+                (depth >= gather(args.depths, index)) & (depth <= gather(args.depths + BEAMS * BEAMS, index));
             value = counts ? value : splat(-1);
         }
         store_first(args.out + row * size[0] + column, value, size[0] - column);

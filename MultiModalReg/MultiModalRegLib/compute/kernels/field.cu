@@ -60,7 +60,8 @@ template <bool SLOPES> OUTLINED void displacement(const Field& field, const floa
     };
     UNROLL for (int c = 0; c < 3; ++c) {
         value[c] = along(weights[0], 0, c);
-        UNROLL for (int axis = 0; axis < (SLOPES ? 3 : 0); ++axis) slopes[3 * c + axis] = along(axis ? weights[0] : rises[0], axis, c);
+        UNROLL for (int axis = 0; axis < (SLOPES ? 3 : 0); ++axis)
+            slopes[3 * c + axis] = along(axis ? weights[0] : rises[0], axis, c);
     }
 }
 
@@ -104,17 +105,19 @@ INLINE void tangent(const Field& field, const float* ijk, float* matrix) {
     displacement<true>(field, ijk, value, slopes);
     UNROLL for (int row = 0; row < 3; ++row) {
         const float* m = field.per_mm + 3 * row;
-        UNROLL for (int c = 0; c < 3; ++c) matrix[4 * row + c] = (row == c) + m[0] * slopes[c] + m[1] * slopes[3 + c] + m[2] * slopes[6 + c];
+        UNROLL for (int c = 0; c < 3; ++c)
+            matrix[4 * row + c] = (row == c) + m[0] * slopes[c] + m[1] * slopes[3 + c] + m[2] * slopes[6 + c];
         matrix[4 * row + 3] = ijk[row] + dot<3>(m, value);
     }
 }
 
 // The adjugate of a matrix's linear part; returns the determinant.
 INLINE float adjugate(const float* m, float* result) {
-    UNROLL for (int r = 0; r < 3; ++r) UNROLL for (int c = 0; c < 3; ++c) {
-        const int r1 = 4 * ((c + 1) % 3), r2 = 4 * ((c + 2) % 3), c1 = (r + 1) % 3, c2 = (r + 2) % 3;
-        result[3 * r + c] = m[r1 + c1] * m[r2 + c2] - m[r1 + c2] * m[r2 + c1];
-    }
+    UNROLL for (int r = 0; r < 3; ++r)
+        UNROLL for (int c = 0; c < 3; ++c) {
+            const int r1 = 4 * ((c + 1) % 3), r2 = 4 * ((c + 2) % 3), c1 = (r + 1) % 3, c2 = (r + 2) % 3;
+            result[3 * r + c] = m[r1 + c1] * m[r2 + c2] - m[r1 + c2] * m[r2 + c1];
+        }
     return m[0] * result[0] + m[1] * result[3] + m[2] * result[6];
 }
 
@@ -198,7 +201,8 @@ KERNEL(interpolate, Interpolate) {
             UNROLL for (int c = 0; c < 3; ++c) sums[c] = own[c];
             UNROLL for (int reach = 1; reach <= FIT_REACH; ++reach) {
                 weight *= -0.26794919f;
-                const float *before = own - lesser(reach, at) * stride, *after = own + lesser(reach, length - 1 - at) * stride;
+                const float *before = own - lesser(reach, at) * stride,
+                            *after = own + lesser(reach, length - 1 - at) * stride;
                 UNROLL for (int c = 0; c < 3; ++c) sums[c] += weight * (before[c] + after[c] - 2 * own[c]);
             }
         }

@@ -34,8 +34,10 @@ KERNEL(screen, Place) {
     for_run(team, size[0], size[1] * size[2], [&](int row, int column) {
         Real lowest = splat(1e9f), highest = splat(-1e9f);
         for (int corner = 0; corner < 8; ++corner) {
-            Real point[3] = {to_real(items(column)), splat((float)(row % size[1])), splat((float)(row / size[1]))}, ijk[3];
-            UNROLL for (int a = 0; a < 3; ++a) point[a] += (corner >> a & 1 ? 0.3f : -0.3f) * args.patches.widths[a] / args.lattice.step;
+            Real point[3] = {to_real(items(column)), splat((float)(row % size[1])), splat((float)(row / size[1]))},
+                 ijk[3];
+            UNROLL for (int a = 0; a < 3; ++a)
+                point[a] += (corner >> a & 1 ? 0.3f : -0.3f) * args.patches.widths[a] / args.lattice.step;
             map_point(args.to_source, point, ijk);
             if (!any_lane(within(args.source, ijk))) continue;
             const Reading reading = trilinear(args.source, ijk);
@@ -43,7 +45,9 @@ KERNEL(screen, Place) {
             highest = reading.valid ? greater(highest, reading.value) : highest;
         }
         const Real range = highest - lowest;
-        FOR_LANES(lane) if (column + lane < size[0]) args.tissue[row * size[0] + column + lane] = lane_of(range, lane) > args.contrast;
+        FOR_LANES(lane)
+            if (column + lane < size[0])
+                args.tissue[row * size[0] + column + lane] = lane_of(range, lane) > args.contrast;
     });
 }
 
@@ -67,7 +71,8 @@ KERNEL(place, Place) {
             tangent(lattice.before, earlier, matrix);
             compose(args.before_to_target, matrix, map);
             UNROLL for (int n = 0; n < 12; ++n)
-                patches.maps[(int64)n * patches.count + first + lane] = map[n] * (n % 4 < 3 ? lattice.before.per_mm[0] : 1);
+                patches.maps[(int64)n * patches.count + first + lane] =
+                    map[n] * (n % 4 < 3 ? lattice.before.per_mm[0] : 1);
             UNROLL for (int a = 0; a < 3; ++a) lane_of(centre[a], lane) = point[a];
         }
         patch_jitter(patches, first, jitter);
@@ -103,7 +108,8 @@ KERNEL(compose_grid, Compose) {
     for_points(team, lattice.grid.lattice, [&](int index, const int* ijk) {
         float window = 1, point[3], earlier[3], total[3];
         UNROLL for (int a = 0; a < 3; ++a) {
-            const float t = lesser(greater(lesser(ijk[a], lattice.grid.lattice[a] - 1 - ijk[a]) - RIM, 0) / args.fade, 1.f);
+            const float t =
+                lesser(greater(lesser(ijk[a], lattice.grid.lattice[a] - 1 - ijk[a]) - RIM, 0) / args.fade, 1.f);
             window *= t * t * (3 - 2 * t);
         }
         const Quad moved = window > 0 ? blend(lattice.grid, args.nodes, ijk) : Quad{};

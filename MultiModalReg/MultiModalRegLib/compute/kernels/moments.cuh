@@ -19,7 +19,8 @@ template <class T> INLINE T centred(T intensity) { return intensity * (1.f / BRI
 // Adds the valid pairs to the sums, and returns their cells. The others get cell 0.
 INLINE Int sum_pair(int kind, Real (&sums)[MOMENTS], int* tally, Real source, Real target, Mask valid) {
     const Real u = where(valid, centred(source)), v = where(valid, centred(target));
-    const Real terms[MOMENTS] = {where(valid, splat(1.f)), u, v, u * u, v * v, u * v, (u - v) * (u - v), magnitude(u - v)};
+    const Real terms[MOMENTS] = {where(valid, splat(1.f)), u, v, u * u, v * v, u * v, (u - v) * (u - v),
+                                 magnitude(u - v)};
     UNROLL for (int n = 0; n < MOMENTS; ++n) sums[n] += terms[n];
     const Int fine = valid ? to_int(target * (float)FINE_STEPS + 0.5f) : splat(0);
     Int bin = splat(0);
@@ -34,11 +35,13 @@ INLINE Int sum_pair(int kind, Real (&sums)[MOMENTS], int* tally, Real source, Re
 
 INLINE Real moment_slope(const float* slopes, Int cell, Real source) {
     const Real target = to_real(cell / MAX_CELLS) * (1.f / FINE_STEPS);
-    return gather(slopes, cell & (MAX_CELLS - 1)) + slopes[PER_SOURCE] * centred(source) + slopes[PER_TARGET] * centred(target);
+    return gather(slopes, cell & (MAX_CELLS - 1)) + slopes[PER_SOURCE] * centred(source) +
+           slopes[PER_TARGET] * centred(target);
 }
 
 // From the tallies of `chunks` chunks: the measure, the number of pairs and the slopes, which may be `tallies`.
-OUTLINED void moment_slopes(int kind, const int* tallies, int chunks, float* room, float* slopes, float& value, float& pairs) {
+OUTLINED void moment_slopes(int kind, const int* tallies, int chunks, float* room, float* slopes, float& value,
+                            float& pairs) {
     FOR_EACH(word, MOMENT_WORDS) {
         double sum = 0;
         for (int chunk = 0; chunk < chunks; ++chunk) {
@@ -49,7 +52,8 @@ OUTLINED void moment_slopes(int kind, const int* tallies, int chunks, float* roo
     }
     team_sync();
     if (IS_LEADER) {
-        const float count = greater(room[0], 1.f), unit = 1 / (count * BRIGHTEST), u = room[1] / count, v = room[2] / count;
+        const float count = greater(room[0], 1.f), unit = 1 / (count * BRIGHTEST), u = room[1] / count,
+                    v = room[2] / count;
         const float uu = greater(room[3] / count - u * u, 1e-7f), vv = greater(room[4] / count - v * v, 1e-7f);
         for (int n = 0; n <= STIFFENING; ++n) slopes[n] = 0;
         float unexplained;

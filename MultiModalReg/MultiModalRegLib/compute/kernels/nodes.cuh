@@ -67,7 +67,9 @@ constexpr int BENDING_CURVATURE = 144;  // Gershgorin's bound for the sums below
 // that earlier grids gave each node and, last, whether it is in use; no node at the grid's edge is.
 OUTLINED Quad bending(const Grid& grid, const Quad* base, const Quad* nodes, int index) {
     const int strides[3] = {1, grid.size[0], grid.size[0] * grid.size[1]};
-    const auto add = [&](Quad& sum, float scale, int at) { add_scaled(sum, scale, base[at]), add_scaled(sum, scale, nodes[at]); };
+    const auto add = [&](Quad& sum, float scale, int at) {
+        add_scaled(sum, scale, base[at]), add_scaled(sum, scale, nodes[at]);
+    };
     Quad gradient = {};
     for (int axis = 0; axis < 3; ++axis) {
         const int a = strides[axis], b = strides[(axis + 1) % 3];
@@ -80,7 +82,8 @@ OUTLINED Quad bending(const Grid& grid, const Quad* base, const Quad* nodes, int
         for (int square = 0; square < 4; ++square) {
             const int p = square % 2 ? a : -a, q = square / 2 ? b : -b;
             if (!(base[index + p].v[3] && base[index + q].v[3] && base[index + p + q].v[3])) continue;
-            add(gradient, 2, index), add(gradient, -2, index + p), add(gradient, -2, index + q), add(gradient, 2, index + p + q);
+            add(gradient, 2, index), add(gradient, -2, index + p), add(gradient, -2, index + q),
+                add(gradient, 2, index + p + q);
         }
     }
     return gradient;

@@ -75,7 +75,8 @@ INLINE Fit fit_patch(const Local local, const Level* targets, Place place, Use u
         Real miss = own[m] - means[CHANNELS], slope[3] = {};
         UNROLL for (int c = 0; c < CHANNELS; ++c) {
             miss -= gains[c] * values[c][m];
-            UNROLL for (int axis = 0; axis < 3; ++axis) slope[axis] += where(own[m] >= 0.f, gains[c] * slopes[c][m][axis]);
+            UNROLL for (int axis = 0; axis < 3; ++axis)
+                slope[axis] += where(own[m] >= 0.f, gains[c] * slopes[c][m][axis]);
         }
         use(m, fit.stiffness * miss, slope);
     }

@@ -8,7 +8,7 @@ struct Ingest {
     Stored source;
     int origin[3];  // of the first block
     int block[3];
-    float padding;  // NaN for none
+    float padding;       // NaN for none
     const float* curve;  // CURVE_KNOTS + 1 scaled intensities, from `low` in steps of 1 / `gain`
     float low;
     float gain;
@@ -52,8 +52,7 @@ KERNEL(ingest, Ingest) {
         with_type(args.source, [&](auto* voxels) {
             if (LANES > 1 && args.block[0] == 1 && column + LANES <= length)
                 sum_blocks(args, voxels + line + column, sum, count, [](auto* at) { return gather(at, items(0)); });
-            else
-                sum_blocks(args, voxels + line, sum, count, [&](auto* at) { return gather(at, i * args.block[0]); });
+            else sum_blocks(args, voxels + line, sum, count, [&](auto* at) { return gather(at, i * args.block[0]); });
         });
         Mask present = count >= enough;
         if (args.mask.voxels) {
@@ -66,7 +65,8 @@ KERNEL(ingest, Ingest) {
         const Real place = clamped((sum / count - args.low) * args.gain, 0, CURVE_KNOTS);
         const Int knot = lesser(to_int(place), splat(CURVE_KNOTS - 1));
         const Real scaled = mix(gather(args.curve, knot), gather(args.curve + 1, knot), place - to_real(knot));
-        store_first(args.out + (int64)row * length + column, present ? to_int(scaled + 0.5f) : splat(-1), length - column);
+        store_first(args.out + (int64)row * length + column, present ? to_int(scaled + 0.5f) : splat(-1),
+                    length - column);
     });
 }
 

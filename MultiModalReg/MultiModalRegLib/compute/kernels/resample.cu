@@ -36,7 +36,8 @@ template <int TAPS> INLINE void find_footing(const int* size, const Real (&ijk)[
             weights[1] = place - to_real(first), weights[0] = 1.f - weights[1];
         } else {
             const Real t = place - to_real(corner), u = 1.f - t;
-            const Real w[4] = {-0.5f * t * u * u, u * (1.f + t - 1.5f * t * t), t * (1.f + u - 1.5f * u * u), -0.5f * u * t * t};
+            const Real w[4] = {-0.5f * t * u * u, u * (1.f + t - 1.5f * t * t), t * (1.f + u - 1.5f * u * u),
+                               -0.5f * u * t * t};
             UNROLL for (int slot = 0; slot < 4; ++slot) weights[slot] = Real{};
             for (int tap = 0; tap < 4; ++tap) {
                 const Int at = lesser(greater(corner + (tap - 1), splat(0)), splat(size[axis] - 1)) - first;
@@ -61,7 +62,8 @@ template <class T> INLINE void gather_two(const T* base, Int at, int step, Real&
     }
 }
 
-// The interpolated value less the nearest voxel, which keeps flat regions exact. A missing neighbour counts as that voxel.
+// The interpolated value less the nearest voxel, which keeps flat regions exact. A missing neighbour counts as that
+// voxel.
 template <int TAPS, class T>
 INLINE Real change_from(Real nearest, const T* voxels, const int* size, const Footing<TAPS>& footing, float padding) {
     Real sum = {};
@@ -87,7 +89,8 @@ template <class T> INLINE T* same_type(const T*, void* memory) { return (T*)memo
 
 // Writes each lane's value. An unchanged voxel of a type that a float cannot hold is copied.
 template <class T>
-INLINE void write_lanes(const Resample& args, const T* voxels, Int index, Mask inside, Real nearest, Real change, T* out, int count) {
+INLINE void write_lanes(const Resample& args, const T* voxels, Int index, Mask inside, Real nearest, Real change,
+                        T* out, int count) {
     constexpr bool WHOLE = T(0.5f) == 0;
     Real value = change == 0.f ? nearest : nearest + change;
     if (WHOLE) value = clamped(value + (value < 0.f ? splat(-0.5f) : splat(0.5f)), args.lowest, args.highest);
@@ -101,7 +104,9 @@ INLINE void write_lanes(const Resample& args, const T* voxels, Int index, Mask i
         store((float*)out, inside ? value : splat((float)fill));
     } else {
         for (int lane = 0; lane < lesser(count, LANES); ++lane)
-            out[lane] = !lane_of(inside, lane) ? fill : lane_of(change, lane) == 0 ? voxels[lane_of(index, lane)] : (T)lane_of(value, lane);
+            out[lane] = !lane_of(inside, lane)       ? fill
+                        : lane_of(change, lane) == 0 ? voxels[lane_of(index, lane)]
+                                                     : (T)lane_of(value, lane);
     }
 }
 

@@ -44,7 +44,8 @@ KERNEL(draw, Draw) {
         for (int span = cells; span > 1; span -= span / 2)
             cell += gather(args.cumulative, cell + span / 2 - 1) < chance ? splat(span / 2) : splat(0);
         const Int row = cell / args.cells[0];
-        const Real corner[3] = {to_real(cell % args.cells[0]), to_real(row % args.cells[1]), to_real(row / args.cells[1])};
+        const Real corner[3] = {to_real(cell % args.cells[0]), to_real(row % args.cells[1]),
+                                to_real(row / args.cells[1])};
         random_triple(key + 1, jitter);
         map_point(args.cell_to_frame, {corner[0] + jitter[0], corner[1] + jitter[1], corner[2] + jitter[2]}, centre);
         random_triple(key + 2, jitter);

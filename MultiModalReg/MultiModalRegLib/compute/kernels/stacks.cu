@@ -90,7 +90,8 @@ KERNEL(stacks, Stacks) {
             const Reading reading = trilinear(args.levels[members[a].level], ijk);
             values[a] = where(reading.valid, (reading.value - members[a].mean) * members[a].gain);
             count += shown[a] = where(reading.valid, splat(1.f));
-            if (a == 0) UNROLL for (int n = 0; n < 9; ++n) rise[n % 3] += to_ijk[0][n / 3 * 4 + n % 3] * reading.slope[n / 3];
+            if (a == 0)
+                UNROLL for (int n = 0; n < 9; ++n) rise[n % 3] += to_ijk[0][n / 3 * 4 + n % 3] * reading.slope[n / 3];
         }
         const Mask met = (shown[0] != 0.f) & (count > 1.f);
         const Real cost = where(met, stack_cost(args, values, shown, stack.members, greater(count, splat(1.f)), slope));

@@ -5,7 +5,7 @@
 // holds one fixed grey, and a point of the other sample sums its column. No sum depends on the order of threads.
 
 constexpr int GREYS = 256;
-constexpr int BAND = 16;               // rows that are held at a time
+constexpr int BAND = 16;                // rows that are held at a time
 constexpr float LEAST_DENSITY = 1e-9f;  // below it, log 0 = 0 and the point has no derivative
 
 // The fixed greys that one sample has, and where each begins in the sample's sorted order.
@@ -40,27 +40,28 @@ OUTLINED void exchange(const Rows& rows, const int* given, const float* weights,
     FOR_EACH(i, count) masses[i] = moments[i] = 0;
     for (int first = 0; first < rows.count; first += BAND) {
         const int held = lesser(BAND, rows.count - first);
-        FOR_ITEMS(v, APART) for (int row = 0; row < held; ++row) {
-            Real own[SPAN] = {}, moment[SPAN] = {};
-            const int end = rows.starts[first + row + 1];
-            for (int j = rows.starts[first + row]; j < end; ++j) {
-                const int from = v - given[j];
-                const Real distance = to_real(items(from));
+        FOR_ITEMS(v, APART)
+            for (int row = 0; row < held; ++row) {
+                Real own[SPAN] = {}, moment[SPAN] = {};
+                const int end = rows.starts[first + row + 1];
+                for (int j = rows.starts[first + row]; j < end; ++j) {
+                    const int from = v - given[j];
+                    const Real distance = to_real(items(from));
+                    UNROLL for (int s = 0; s < SPAN; ++s) {
+                        const Real height = load(room.table + GREYS + from + s * APART);
+                        const Real lever = height * (distance + (float)(s * APART));
+                        own[s] += BACK ? weights[count + j] * lever : height;
+                        moment[s] += BACK ? weights[j] * lever : lever;
+                    }
+                }
                 UNROLL for (int s = 0; s < SPAN; ++s) {
-                    const Real height = load(room.table + GREYS + from + s * APART);
-                    const Real lever = height * (distance + (float)(s * APART));
-                    own[s] += BACK ? weights[count + j] * lever : height;
-                    moment[s] += BACK ? weights[j] * lever : lever;
+                    const int column = v + s * APART;
+                    store(room.cells[0][row] + column, own[s]);
+                    store(room.cells[1][row] + column, moment[s]);
+                    store(room.margins[0] + column, load(room.margins[0] + column) + own[s]);
+                    store(room.margins[1] + column, load(room.margins[1] + column) + moment[s]);
                 }
             }
-            UNROLL for (int s = 0; s < SPAN; ++s) {
-                const int column = v + s * APART;
-                store(room.cells[0][row] + column, own[s]);
-                store(room.cells[1][row] + column, moment[s]);
-                store(room.margins[0] + column, load(room.margins[0] + column) + own[s]);
-                store(room.margins[1] + column, load(room.margins[1] + column) + moment[s]);
-            }
-        }
         team_sync();
         const int* greys = rows.greys + first;
         FOR_ITEMS(i, count) {
@@ -87,7 +88,8 @@ OUTLINED float two_sample_pulls(const Window window, const Rows* rows, int count
                                 float* pulls, float* spare, WindowRoom& room) {
     float *masses = spare, *weights = spare + count;
     FOR_EACH(n, 2 * GREYS) room.table[n] = window.table[n];
-    exchange<false>(rows[0], moving, nullptr, count, window.reach, fixed + count, moving + count, masses, pulls + count, room);
+    exchange<false>(rows[0], moving, nullptr, count, window.reach, fixed + count, moving + count, masses, pulls + count,
+                    room);
     const float single = window.peak / count, joint = window.peak * single, gain = 1 / (count * window.variance);
     Real logs[1] = {};
     FOR_ITEMS(i, count) {
