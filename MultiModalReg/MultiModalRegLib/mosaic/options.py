@@ -3,8 +3,7 @@
 from dataclasses import dataclass, fields
 
 from ..errors import InputError
-from ..registration.options import SETTINGS, Setting
-from ..registration.options import _option as option
+from ..registration.options import SETTINGS, Setting, option
 
 MAX_VIEWS = 256
 PAIR_METRICS = ("lncc", "ssd", "sad", "ncc", "cr", "mi", "nmi")

@@ -36,12 +36,12 @@ class Setting:
         raise InputError(f"{self.name} must be {' or '.join(accepted)}, not {value!r}.")
 
 
-def _option(default: str | float, label: str, help: str, **accepts: Any) -> Any:
+def option(default: str | float, label: str, help: str, **accepts: Any) -> Any:
     return field(default=default, metadata={"label": label, "help": help, **accepts})
 
 
 def _padding(side: str) -> Any:
-    return _option(
+    return option(
         "auto",
         f"{side.capitalize()} padding",
         f"The value of {side} voxels that were not measured. auto takes the declared value or detects one.",
@@ -54,19 +54,19 @@ def _padding(side: str) -> Any:
 class Options:
     """Keyword arguments of ``register``. ``SETTINGS`` describes each."""
 
-    model: str = _option(
+    model: str = option(
         "rigid",
         "Model",
         "rigid turns and shifts; affine also scales and shears; deformable also bends.",
         choices=("rigid", "affine", "deformable"),
     )
-    preset: str = _option(
+    preset: str = option(
         "default",
         "Preset",
         "classic is the 2006 thesis's method as published, a baseline for research. It needs a near start.",
         choices=("default", "classic"),
     )
-    metric: str = _option(
+    metric: str = option(
         "auto",
         "Metric",
         "auto decides from the images. mi is Parzen mutual information and nmi its normalised form; "
@@ -74,26 +74,26 @@ class Options:
         "squared and absolute differences and ncc is correlation; cr is the correlation ratio.",
         choices=("auto", "mi", "nmi", "lncc", "lc2", "ssd", "sad", "ncc", "cr"),
     )
-    search: str = _option(
+    search: str = option(
         "auto",
         "Search",
         "global tries all poses; local only refines the start. auto is local with an initial transform, else global.",
         choices=("auto", "global", "local"),
     )
-    node_spacing: str | float = _option(
+    node_spacing: str | float = option(
         "auto",
         "Node spacing",
         "For deformable: the distance between the finest grid's nodes, in mm. auto is about 1/22 of the smaller scan.",
         choices=("auto",),
         limits=(0.001, 10000),
     )
-    stiffness: float = _option(
+    stiffness: float = option(
         1.0,
         "Stiffness",
         "For deformable: how strongly bending is resisted. Higher is smoother.",
         limits=(0.01, 100),
     )
-    bone: str = _option(
+    bone: str = option(
         "free",
         "Bone",
         "For deformable: rigid keeps the bone of a CT from bending.",
@@ -101,7 +101,7 @@ class Options:
     )
     fixed_padding: str | float = _padding("fixed")
     moving_padding: str | float = _padding("moving")
-    device: str = _option(
+    device: str = option(
         "auto",
         "Device",
         "auto takes a usable NVIDIA GPU, else the CPU.",
@@ -116,8 +116,8 @@ class Options:
 
 
 SETTINGS = {
-    option.name: Setting(option.name, option.default, **option.metadata)  # type: ignore[arg-type]
-    for option in fields(Options)
+    each.name: Setting(each.name, each.default, **each.metadata)  # type: ignore[arg-type]
+    for each in fields(Options)
 }
 
 
