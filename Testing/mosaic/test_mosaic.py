@@ -185,7 +185,9 @@ def test_views_as_scanners_store_them(device, form):
         assert all(view.beam_origin is not None for view in stitched.views)
     alike = mmr.mosaic(views, device=device)
     measured = alike.compound().array[alike.coverage().array > 0]
-    assert np.nanmin(views[0].array) <= measured.min() < measured.max() <= max(np.nanmax(view.array) for view in views)
+    lowest, highest = float(np.nanmin(views[0].array)), float(max(np.nanmax(view.array) for view in views))
+    rounding = 1e-6 * (highest - lowest)  # The blend is in float32.
+    assert lowest - rounding <= measured.min() < measured.max() <= highest + rounding
 
 
 def test_repeating_tissue_follows_the_tracker_but_is_not_called_good(device):
