@@ -86,6 +86,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/mosaic/__init__.py
   MultiModalRegLib/mosaic/calibration.py
   MultiModalRegLib/mosaic/compounding.py
+  MultiModalRegLib/mosaic/drift.py
   MultiModalRegLib/mosaic/graph.py
   MultiModalRegLib/mosaic/links.py
   MultiModalRegLib/mosaic/objectives.py

@@ -36,18 +36,19 @@ class Ensemble:
         return float(np.mean([view.outline.radius_mm for view in self.views]))
 
     @cached_property
-    def _probes(self) -> np.ndarray:
+    def probes(self) -> np.ndarray:
+        """Points spread over each view, as homogeneous columns."""
         picks = (np.arange(_PROBES) * 0.6180339887) % 1
         return np.array([view.cells[:, (picks * view.cells.shape[1]).astype(int)] for view in self.views])
 
     def overlaps(self, poses: np.ndarray) -> np.ndarray:
         """For all pairs of views, the share of the smaller one that both see clearly."""
-        reach = np.linalg.norm(self._probes[:, :3], axis=1).max(axis=1)
+        reach = np.linalg.norm(self.probes[:, :3], axis=1).max(axis=1)
         near = np.linalg.norm(poses[:, None, :3, 3] - poses[:, :3, 3], axis=2) < reach[:, None] + reach
         np.fill_diagonal(near, False)
         shares = np.zeros(near.shape)
         for target, (view, back) in enumerate(zip(self.views, motions.inverse(poses), strict=True)):
-            depths = view.footprint.depths(self._probes[near[target]], back @ poses[near[target]])
+            depths = view.footprint.depths(self.probes[near[target]], back @ poses[near[target]])
             shares[near[target], target] = (depths > 0).mean(axis=1)
         return np.maximum(shares, shares.T)
 
