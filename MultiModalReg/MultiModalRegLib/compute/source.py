@@ -45,7 +45,7 @@ def kernel_source() -> str:
 
 def kernel_parts() -> list[list[str]]:
     """The kernels in groups that can be compiled at the same time."""
-    slow = [[name] for name in _SLOW_TO_COMPILE]
+    slow = [[name] for name in kernel_arguments() if name in _SLOW_TO_COMPILE]
     rest = [name for name in kernel_arguments() if name not in _SLOW_TO_COMPILE]
     return [*slow, rest[::2], rest[1::2]]
 
