@@ -10,6 +10,7 @@ from .prior import Prior
 from .starts import jolted
 
 _SAMPLES = 16384
+_NEIGHBOURS = 64
 _NEEDED_MARGIN = 0.15
 _NEEDED_GAP = 0.045
 _RIVAL_CELLS = 1.5
@@ -46,9 +47,9 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     poses, _, _, scores = first = polished(np.concatenate([prior.start[None], found]))
     # The coarse search cannot tell apart optima that lie close together, as along a limb.
     leader = poses[_best(scores, np.arange(len(poses)) < 2 if stay else ~prior.mirrored(poses))]
-    around = pair.climb(jolted(pair, leader, rng, 24, 0.13), local, pair.middle, samples // 4, 12)
+    around = pair.climb(jolted(pair, leader, rng, _NEIGHBOURS, 0.15), local, pair.middle, samples // 4, 12)
     neighbours = np.concatenate([leader[None], around.poses[np.argsort(-around.values)]])
-    second = polished(neighbours[pair.distinct(neighbours)][:6])
+    second = polished(neighbours[pair.distinct(neighbours)][:10])
     poses, values, overlaps, scores = (np.concatenate(both) for both in zip(first, second, strict=True))
     proper = ~prior.mirrored(poses)
     needed = _NEEDED_MARGIN * (1 + doubt)
