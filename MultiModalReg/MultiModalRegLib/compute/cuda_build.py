@@ -1,15 +1,20 @@
 """Compiles the kernels for a GPU with NVRTC, which needs neither a CUDA toolkit nor a driver."""
 
 from collections.abc import Collection
+from threading import Lock
 
 from ..errors import DeviceError
 from .source import kernel_arguments, source_of
+
+_importing = Lock()
 
 
 def compile_cubin(architecture: str, kernels: Collection[str] | None = None) -> bytes:
     """Machine code for an architecture such as ``sm_90``: of some kernels, or of all."""
     try:
-        from cuda.core import Program, ProgramOptions
+        # cuda-core swaps its own modules as it loads, so a second thread could find one half made.
+        with _importing:
+            from cuda.core import Program, ProgramOptions
 
         options = ProgramOptions(
             arch=architecture, std="c++17", prec_div=False, prec_sqrt=False, device_as_default_execution_space=True

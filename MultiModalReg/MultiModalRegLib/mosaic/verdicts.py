@@ -21,7 +21,7 @@ _FAIR_SHARE, _LEAST_SHARE = 0.65, 0.5
 _FAIR_RESIDUAL, _FAIR_DRIFT = 0.6, 0.7
 # Coarse voxels do not make a larger error harmless.
 _MOST_DRIFT_MM = 2.0
-_STANDARD_ERRORS = 1.5
+_STANDARD_ERRORS = 1.75
 
 
 @dataclass(frozen=True, eq=False)
