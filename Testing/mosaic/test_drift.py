@@ -22,14 +22,15 @@ def test_drift_of_a_chain_of_equal_errors():
 
 
 def test_a_bias_too_small_for_any_pair_is_not_called_good(device, monkeypatch):
+    phantom = views_of(4)
+    assert mmr.mosaic(phantom.views, device=device).verdict == "good"
     bias = motions.exp(np.arange(4)[:, None] * [0.9, 0, 0, 0, 0, 0])
     run = Refinement.run
     monkeypatch.setattr(Refinement, "run", lambda self, poses: bias @ run(self, poses))
-    phantom = views_of(4)
     stitched = mmr.mosaic(phantom.views, device=device)
     assert phantom.errors_mm(stitched.transforms)[3] > 2
-    assert stitched.verdicts[:2] == ("good", "good")
     assert stitched.verdicts[3] == "check"
+    assert "Small errors add up" in stitched.views[3].reasons[0]
 
 
 def test_the_far_end_of_a_long_chain_is_not_called_good(device):
