@@ -135,6 +135,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/registration/classic/sites.py
   MultiModalRegLib/registration/contest.py
   MultiModalRegLib/registration/deformation.py
+  MultiModalRegLib/registration/folds.py
   MultiModalRegLib/registration/grids.py
   MultiModalRegLib/registration/linear.py
   MultiModalRegLib/registration/metric_choice.py

@@ -16,7 +16,7 @@ from MultiModalRegLib.metrics.measures import Local, Parzen
 from MultiModalRegLib.preparation.pyramid import steepness
 from MultiModalRegLib.registration import grids
 from MultiModalRegLib.registration.bending import Bending, Penalty
-from MultiModalRegLib.registration.deformation import without_folds
+from MultiModalRegLib.registration.folds import without_folds
 from MultiModalRegLib.transforms.fields import Field, jacobians
 
 GRID = grids.Grid(np.array([[-12.0, -11, -10], [12, 11, 10]]), 5.0)
@@ -166,9 +166,21 @@ def test_a_folded_field_is_shrunk_until_it_folds_nowhere(workspace):
     field = Field(workspace.upload(folded.coefficients), folded.grid_to_ras)
     shape, fine = (66, 72, 78), folded.grid_to_ras @ affine(np.eye(3) / 6)
     assert jacobians(workspace, field, shape, fine).min() < 0
-    coefficients, _, share = without_folds(workspace, field)
-    assert np.allclose(coefficients, share * folded.coefficients, atol=1e-4)
+    unfolded = without_folds(workspace, field, smoothings=0)
+    assert np.allclose(unfolded.coefficients, unfolded.kept_share * folded.coefficients, atol=1e-4)
     assert 0 < jacobians(workspace, field, shape, fine).min() < 0.3
+
+
+def test_a_fold_in_one_place_leaves_the_rest_of_the_field_alone(workspace):
+    coefficients = np.zeros((20, 20, 40, 3), np.float32)
+    coefficients[3:-3, 3:-3, 3:-3] = np.random.default_rng(0).normal(0, 0.1, (14, 14, 34, 3))
+    coefficients[9:12, 9:12, 9, 0], coefficients[9:12, 9:12, 10, 0] = 2, -2
+    field, shape, fine = Field(workspace.upload(coefficients), np.eye(4)), (120, 120, 240), affine(np.eye(3) / 6)
+    assert jacobians(workspace, field, shape, fine).min() < 0
+    unfolded = without_folds(workspace, field)
+    assert jacobians(workspace, field, shape, fine).min() > 0
+    assert unfolded.smoothed[10, 10, 9]
+    assert np.array_equal(unfolded.coefficients[:, :, 18:], coefficients[:, :, 18:])
 
 
 def test_nodes_are_used_only_near_tissue():

@@ -120,9 +120,10 @@ def test_a_wrong_local_optimum_is_not_good(device, seed):
         ({"least_jacobian": 0.1}, "check", "implausibly"),
         ({"greatest_jacobian": 8}, "check", "implausibly"),
         ({"kept_share": 0.85}, "check", "shrunk to 85%"),
+        ({"smoothed": True}, "check", "smoothed there"),
     ],
 )
 def test_the_deformation_is_judged(change, verdict, words):
-    found, reasons = judge(list(deformation_findings(replace(Deformation(10, 2, 6, 0.7, 1.4, 1), **change))))
+    found, reasons = judge(list(deformation_findings(replace(Deformation(10, 2, 6, 0.7, 1.4, 1, False), **change))))
     assert found == verdict
     assert words in reasons[0]

@@ -1,18 +1,17 @@
 """The deformable stage: grids of nodes from coarse to fine, composed into one B-spline."""
 
 import math
-from itertools import product
 
 import numpy as np
 
-from ..compute import Workspace
 from ..compute.progress import Progress
-from ..geometry.matrices import affine, map_points
+from ..geometry.matrices import map_points
 from ..metrics.measures import Measure
 from ..preparation.scan import Scan
 from ..transforms.deformable import DeformableTransform, InverseTransform
-from ..transforms.fields import Field, jacobians, turned
+from ..transforms.fields import Field, turned
 from .bending import Bending, Penalty
+from .folds import without_folds
 from .grids import Grid, check_spacing
 from .options import Options
 from .pair import Pair
@@ -25,11 +24,10 @@ _LEAST_VOXELS_PER_NODE = 4
 _VOXELS_PER_NODE = 8
 _PATCH_VOXELS = 3
 _STEPS = 24
-_SMOOTHNESS = 3.0
+_SMOOTHNESS = 3.5
 _DAMPING = 0.5
-_ANCHORING = 0.18
-_SLACK = 0.035
-_LEAST_JACOBIAN = 0.02
+_ANCHORING = 0.14
+_SLACK = 0.025
 _RIGID_MARGIN = 0.3
 
 
@@ -87,36 +85,10 @@ def deform(
             bending.compose(coefficients)
         field = Field(coefficients, grid.lattice_to_frame)
         stages.append(Stage(f"Deformable, nodes {spacing_mm:.3g} mm apart", tuple(values.tolist())))
-    unfolded, changes, share = without_folds(workspace, field)
-    shifts_mm = np.linalg.norm(unfolded[bending.tissue], axis=1) if bending.tissue.any() else np.zeros(1)
-    changes = changes[bending.tissue] if bending.tissue.any() else np.ones(1)
-    if backward:
-        changes = 1 / changes
-    summary = Deformation(
-        spacings[-1], float(shifts_mm.mean()), float(shifts_mm.max()), float(changes.min()), float(changes.max()), share
-    )
-    transform = exported(unfolded)
+    unfolded = without_folds(workspace, field)
+    summary = unfolded.summary(spacings[-1], bending.tissue, inverted=backward)
+    transform = exported(unfolded.coefficients)
     return InverseTransform(transform, workspace) if backward else transform, summary, stages
-
-
-def without_folds(workspace: Workspace, field: Field) -> tuple[np.ndarray, np.ndarray, float]:
-    """The coefficients, shrunk until nothing folds; the Jacobians on the lattice; and the share that is left."""
-    assert field.coefficients is not None
-    coefficients, share = workspace.download(field.coefficients), 1.0
-    shape = coefficients.shape[:3]
-
-    def at(offset: tuple[float, ...]) -> np.ndarray:
-        return jacobians(workspace, field, shape, field.lattice_to_mm @ affine(shift=offset))
-
-    while True:
-        changes = at((0, 0, 0))
-        # A spline cannot dip far between its lattice points, so only a low value there calls for a closer look.
-        between = product((0, 1 / 3, 2 / 3), repeat=3) if changes.min() < 0.3 else ()
-        if changes.min() > _LEAST_JACOBIAN and all(at(offset).min() > _LEAST_JACOBIAN for offset in between):
-            return coefficients, changes, share
-        coefficients *= 0.85
-        share *= 0.85
-        workspace.write(field.coefficients, coefficients)
 
 
 def _bounds(points: np.ndarray) -> np.ndarray:

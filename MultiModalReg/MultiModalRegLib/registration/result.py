@@ -38,6 +38,8 @@ class Deformation:
     greatest_jacobian: float
     kept_share: float
     """Below 1 if the displacement had to be shrunk so as not to fold."""
+    smoothed: bool
+    """Whether it had to be smoothed somewhere in the tissue, for the same reason."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,6 +68,8 @@ def deformation_findings(deformation: Deformation, remedy: str = " Try a higher 
     least, greatest = deformation.least_jacobian, deformation.greatest_jacobian
     if deformation.kept_share < 1:
         yield Verdict.CHECK, f"The deformation would have folded, so it was shrunk to {deformation.kept_share:.0%}."
+    if deformation.smoothed:
+        yield Verdict.CHECK, f"The deformation nearly folded in places, and was smoothed there.{remedy}"
     if least < 1 / _MOST_VOLUME_CHANGE or greatest > _MOST_VOLUME_CHANGE:
         yield Verdict.CHECK, f"The deformation changes some volumes implausibly.{remedy}"
     moves = f"Beyond the linear part, the deformation moves tissue by {deformation.mean_mm:.1f} mm on average"

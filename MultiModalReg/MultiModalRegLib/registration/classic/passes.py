@@ -16,7 +16,7 @@ from ...transforms.base import Transform
 from ...transforms.deformable import DeformableTransform
 from ...transforms.fields import turned
 from ...transforms.linear import LinearTransform, as_linear
-from ..deformation import without_folds
+from ..folds import without_folds
 from ..result import Deformation, Stage
 from .constants import LEVELS, ClassicConstants
 from .greys import Greys
@@ -91,15 +91,13 @@ class ClassicPair:
         name = f"Deformable, {len(nodes)} nodes {nodes.spacing_mm:.3g} mm apart"
         stages.append(Stage(name, tuple(values.mean(axis=1).tolist())))
         spline, tissue = nodes.field(workspace, history[-1])
-        coefficients, changes, share = without_folds(workspace, spline)
-        shifts_mm, changes = np.linalg.norm(coefficients[tissue], axis=1), changes[tissue]
-        figures = map(float, (shifts_mm.mean(), shifts_mm.max(), changes.min(), changes.max(), share))
+        unfolded = without_folds(workspace, spline, smoothings=0)
         return ClassicResult(
-            DeformableTransform(matrix, turned(coefficients, to_ras), to_ras @ spline.lattice_to_mm),
+            DeformableTransform(matrix, turned(unfolded.coefficients, to_ras), to_ras @ spline.lattice_to_mm),
             tuple(stages),
             map_points(to_ras, nodes.points),
             history @ to_ras[:3, :3].T,
-            Deformation(nodes.spacing_mm, *figures),
+            unfolded.summary(nodes.spacing_mm, tissue),
         )
 
 
