@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 import slicer
 from Testing.scene import mrml
+from vtkmodules.util.numpy_support import vtk_to_numpy
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine, map_points
+from MultiModalRegLib.scene.mappings import Mapping, engine_form, mapping_of, vtk_matrix
 
 CLOSE_MM = 0.01
 
@@ -59,6 +61,39 @@ def test_slicer_shows_what_the_engine_found(session, logic, scene, twin, bent, p
     session.load(tmp_path / "scene.mrb")
     fixed, moving = scene.GetFirstNodeByName("Twin None"), scene.GetFirstNodeByName("Twin 1")
     assert np.allclose(bent(mrml.shown(moving)), start, atol=CLOSE_MM)
+    assert mrml.resampling_difference(session, ours, moving, fixed) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("change", "recognised"),
+    [
+        (lambda spline: None, True),
+        (lambda spline: spline.SetDisplacementScale(0.5), True),
+        (lambda spline: spline.SetGridDirectionMatrix(None), True),
+        (lambda spline: spline.SetBulkTransformMatrix(vtk_matrix(np.eye(4))), True),
+        (lambda spline: spline.SetBulkTransformMatrix(vtk_matrix(mrml.motion(5))), False),
+        (lambda spline: spline.SetGridDirectionMatrix(vtk_matrix(affine(np.triu(np.ones((3, 3)))))), False),
+        (lambda spline: spline.SetBorderModeToEdge(), False),
+        (lambda spline: spline.Inverse(), False),
+    ],
+)
+def test_the_engine_takes_over_only_the_warps_that_it_maps_as_vtk_does(change, recognised):
+    spline, matrix = mapping_of(deformation()).steps
+    vtk_to_numpy(spline.GetCoefficientData().GetPointData().GetScalars())[:] += 1
+    change(spline)
+    mapping, points = Mapping((mrml.motion(7), spline, matrix)), np.random.default_rng(0).uniform(-450, 450, (500, 3))
+    form = engine_form(mapping)
+    assert (form is not None) == recognised
+    assert engine_form(mapping.then(mapping)) is None
+    if form:
+        assert np.allclose(form[1](map_points(form[0], points)), mapping(points), atol=1e-4)
+
+
+def test_a_volume_under_a_deformation_is_resampled_as_slicer_does(session, logic, scene, twin, bent):
+    fixed, moving = twin(), twin(1)
+    mrml.give_parents(scene, fixed, moving, "chains")
+    logic.register(fixed, moving, model="deformable")
+    ours = slicer.util.arrayFromVolume(logic.resample(moving, fixed))
     assert mrml.resampling_difference(session, ours, moving, fixed) < 1e-3
 
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import slicer
 from numpy.typing import ArrayLike
-from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkCollection
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from vtkmodules.vtkCommonTransforms import vtkGeneralTransform, vtkTransform
 
+from ..errors import InputError
 from ..geometry.matrices import affine, checked_matrix, map_points
 from ..transforms.base import Transform
 from ..transforms.linear import as_linear
@@ -114,6 +115,30 @@ def mapping_of(transform: Transform | np.ndarray | None) -> Mapping:
     spline.SetGridDirectionMatrix(vtk_matrix(affine(axes / spacing_mm)))
     spline.SetCoefficientData(lattice)
     return Mapping((spline, transform.matrix))
+
+
+def engine_form(mapping: Mapping) -> tuple[np.ndarray, Transform] | None:
+    """The mapping as a matrix followed by one of the engine's transforms, if it is exactly that."""
+    from ..transforms.deformable import DeformableTransform
+
+    if mapping.linear:
+        return np.eye(4), as_linear(mapping.matrix)
+    before, spline, *rest = Mapping((np.eye(4),)).then(mapping, np.eye(4)).steps
+    if len(rest) > 1 or not spline.IsA("vtkOrientedBSplineTransform"):
+        return None
+    spline.Update()
+    lattice, bulk = spline.GetCoefficientData(), spline.GetBulkTransformMatrix()
+    plain = not spline.GetInverseFlag() and spline.GetBorderModeAsString() == "Zero"
+    if not plain or lattice is None or not (bulk is None or bulk.IsIdentity()):
+        return None
+    coefficients = vtk_to_numpy(lattice.GetPointData().GetScalars()).reshape(*lattice.GetDimensions()[::-1], -1)
+    directions = spline.GetGridDirectionMatrix()
+    axes = (np.eye(3) if directions is None else array_of(directions)[:3, :3]) * lattice.GetSpacing()
+    grid_to_ras = affine(axes, lattice.GetOrigin()) @ affine(shift=lattice.GetExtent()[::2])
+    try:
+        return before, DeformableTransform(rest[0], coefficients * spline.GetDisplacementScale(), grid_to_ras)
+    except InputError:  # A flat or sheared lattice.
+        return None
 
 
 def vtk_matrix(matrix: np.ndarray) -> Any:

@@ -16,7 +16,7 @@ from ..geometry.background import background_value, padding_value
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume
 from ..transforms.base import Transform
-from .mappings import Mapping, array_of, between, mapping_of, vtk_matrix
+from .mappings import Mapping, array_of, between, engine_form, mapping_of, vtk_matrix
 from .nodes import Node, Scene, add_node, checked_node, in_scene, quoted, set_parent
 from .warping import grid_around, image_of, warped_voxels
 
@@ -46,19 +46,16 @@ class PlacedVolume:
 
     def resampled(self, like: "PlacedVolume", transform: Transform | None, device: str, report: Progress) -> Volume:
         """The voxels on the own grid of ``like``, interpolated once. ``transform`` maps its world points to ours."""
-        if self.to_world.linear and like.to_world.linear:
-            from ..transforms.resampling import resample
+        from ..transforms.resampling import resample
 
+        own_to_own = like.to_world.then(mapping_of(transform), self.to_world.inverse())
+        if form := engine_form(own_to_own):
+            grid = replace(like.volume, ijk_to_ras=form[0] @ like.volume.ijk_to_ras)
+            interpolation = "labels" if self.labels else "linear"
             voxels = resample(
-                self.displayed(),
-                transform,
-                like.displayed(),
-                interpolation="labels" if self.labels else "linear",
-                device=device,
-                cancel=report.cancel,
+                self.volume, form[1], grid, interpolation=interpolation, device=device, cancel=report.cancel
             ).array
         else:
-            own_to_own = like.to_world.then(mapping_of(transform), self.to_world.inverse())
             fill = 0 if self.labels else background_value(self.volume)
             voxels = warped_voxels(self.volume, own_to_own, like.volume, fill, self.labels, report.check)
         return replace(self.volume, array=voxels, ijk_to_ras=like.volume.ijk_to_ras)

@@ -1,4 +1,4 @@
-"""Resampling through non-linear parent transforms, which only VTK can evaluate."""
+"""Resampling through the parent transforms that only VTK can evaluate."""
 
 import math
 from collections.abc import Callable
