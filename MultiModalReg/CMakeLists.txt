@@ -148,6 +148,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/registration/rigidity.py
   MultiModalRegLib/registration/search.py
   MultiModalRegLib/registration/starts.py
+  MultiModalRegLib/registration/stretch.py
   MultiModalRegLib/registration/verdict.py
   MultiModalRegLib/report/__init__.py
   MultiModalRegLib/report/charts.py

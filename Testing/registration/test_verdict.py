@@ -74,6 +74,31 @@ def test_an_implausible_scale_caps_the_verdict_unless_the_user_gave_it(device):
     assert not says(mmr.register(*volumes, model="affine", initial=stretch, device=device), "check", "scales")
 
 
+@pytest.mark.parametrize("metric", ["ssd", "sad", "ncc"])
+def test_a_metric_that_does_not_suit_the_scans_is_not_good_and_offers_the_right_pose(device, metric):
+    fixed = mmr.Volume(texture((48, 48, 48)), np.eye(4))
+    result, points = (
+        mmr.register(fixed, replace(fixed, array=1 - fixed.array), metric=metric, device=device),
+        places(fixed),
+    )
+    assert apart_mm(result.transform(points), points).mean() > 2
+    assert says(result, "check", f"The metric {metric} leads away")
+    assert apart_mm(result.rival(points), points).mean() < 0.1
+
+
+def test_a_stretch_that_the_images_do_not_support_is_left_out(device):
+    """Both scans are tubes along k, but for a faint wave that is longer in one of them."""
+    k, j, i = np.indices((48, 48, 48)) - 23.5
+    tubes = texture((48, 48, 48))[24]
+    fixed, moving = (
+        mmr.Volume(tubes + 0.1 * np.sin(k / width + i / 9 + j / 7) + 0.1 * texture(k.shape, seed), np.eye(4))
+        for width, seed in ((5, 1), (7, 2))
+    )
+    result = mmr.register(fixed, moving, model="affine", search="local", device=device)
+    assert any("do not support a scale" in reason for reason in result.reasons)
+    assert np.allclose(np.linalg.svd(result.transform.matrix[:3, :3], compute_uv=False), 1, atol=1e-4)
+
+
 def test_little_overlap_is_named(device):
     upper, lower = part("mr", (0, 0, 85), (64, 48, 36), 6), part("mr", (0, 0, -85), (64, 48, 36), 6, seed=6)
     assert says(mmr.register(upper, lower, search="local", device=device), "check", "is covered by the other")

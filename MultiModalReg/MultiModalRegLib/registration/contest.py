@@ -90,6 +90,12 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     )
 
 
+def pose_scores(pair: Pair, poses: np.ndarray, local: Local, samples: int) -> np.ndarray:
+    """The contest's scores of poses as they stand."""
+    summits = pair.climb(poses, local, pair.middle, samples)
+    return _scores(pair, poses, local.evidence(summits.values, summits.overlaps, samples))
+
+
 def _scores(pair: Pair, poses: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     """Logarithms of a local measure's evidence, joined with MI's. The two seldom share a false optimum."""
     if not pair.crosses_ultrasound:

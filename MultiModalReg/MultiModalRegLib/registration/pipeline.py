@@ -21,7 +21,15 @@ from .pair import Pair
 from .prior import Prior
 from .result import Result
 from .rigidity import rigid_regions
-from .verdict import deformation_findings, fit_findings, header_findings, judge, motion_of, scale_findings
+from .verdict import (
+    choice_findings,
+    deformation_findings,
+    fit_findings,
+    header_findings,
+    judge,
+    motion_of,
+    scale_findings,
+)
 
 
 def register(
@@ -71,6 +79,7 @@ def register(
         start = "headers' pose" if initial is None else "initial pose"
         findings = [
             *fit_findings(fit.outcome, fit.overlap, rival_mm, start, pair.detailed and not deformable),
+            *choice_findings(fit, options.model),
             *header_findings(fixed, moving),
             *scale_findings(matrix @ np.linalg.inv(initial_matrix)),
         ]

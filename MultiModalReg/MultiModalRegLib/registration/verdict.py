@@ -8,6 +8,7 @@ from ..geometry.matrices import map_points, rotation_degrees
 from ..geometry.volume import Volume
 from ..preparation.scan import Scan
 from .contest import Outcome
+from .linear import LinearFit
 from .result import Deformation, Verdict
 
 Finding = tuple[Verdict, str]
@@ -46,6 +47,17 @@ def fit_findings(outcome: Outcome, overlap: float, rival_mm: float, start: str, 
         yield Verdict.CHECK, "A mirror image fits better. Are left and right swapped in one of the headers?"
     elif detailed and outcome.mirror_margin < _SAME_SUBJECT_MARGIN:
         yield Verdict.CHECK, "A mirror image fits almost as well, so fine detail does not match. Is it one subject?"
+
+
+def choice_findings(fit: LinearFit, model: str) -> Iterator[Finding]:
+    """Where the user's metric or model does not suit the scans."""
+    if fit.disputed_by:
+        yield (
+            Verdict.CHECK,
+            f"The metric {fit.metric} leads away from the rival, which {fit.disputed_by} finds. Try auto.",
+        )
+    if model == "affine" and not fit.affine:
+        yield Verdict.GOOD, "The images do not support a scale or shear, so none was added."
 
 
 def header_findings(fixed: Volume, moving: Volume) -> Iterator[Finding]:
