@@ -33,13 +33,7 @@ KERNEL(to_greys, Greys) {
             with_type(args.source, [&](auto* voxels) { value = gather(voxels + line, present ? i - 1 : splat(0)); });
         }
         present = present & (value - value == 0.f) & (value != args.padding);
-        if (args.mask.voxels) {
-            Real at[3];
-            Int index;
-            map_point(args.ijk_to_mask, {to_real(i), splat((float)j), splat((float)k)}, at);
-            present = present & nearest_voxel(args.mask.size, at, index);
-            present = present & (gather((const unsigned char*)args.mask.voxels, index) != 0.f);
-        }
+        present = present & in_mask(args.mask, args.ijk_to_mask, i, j, k);
         low = present ? lesser(low, value) : low;
         high = present ? greater(high, value) : high;
         const Int grey = to_int(clamped(where(present, (value - args.low) * args.gain + 0.5f), 0, GREYS - 1));

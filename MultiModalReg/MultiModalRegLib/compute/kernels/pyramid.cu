@@ -55,13 +55,7 @@ KERNEL(ingest, Ingest) {
             else sum_blocks(args, voxels + line, sum, count, [&](auto* at) { return gather(at, i * args.block[0]); });
         });
         Mask present = count >= enough;
-        if (args.mask.voxels) {
-            Real at[3];
-            Int index;
-            map_point(args.ijk_to_mask, {to_real(i), splat((float)j), splat((float)k)}, at);
-            present = present & nearest_voxel(args.mask.size, at, index);
-            present = present & (gather((const unsigned char*)args.mask.voxels, index) != 0.f);
-        }
+        present = present & in_mask(args.mask, args.ijk_to_mask, i, j, k);
         const Real place = clamped((sum / count - args.low) * args.gain, 0, CURVE_KNOTS);
         const Int knot = lesser(to_int(place), splat(CURVE_KNOTS - 1));
         const Real scaled = mix(gather(args.curve, knot), gather(args.curve + 1, knot), place - to_real(knot));

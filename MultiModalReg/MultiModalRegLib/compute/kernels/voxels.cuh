@@ -30,6 +30,16 @@ INLINE Mask nearest_voxel(const int* size, const Real (&ijk)[3], Int& index) {
     return inside;
 }
 
+// Whether voxels of a row lie in a mask of bytes. Without a mask, all do.
+INLINE Mask in_mask(const Stored& mask, const float* ijk_to_mask, Int i, int j, int k) {
+    if (!mask.voxels) return splat(0) == 0;
+    Real at[3];
+    Int index;
+    map_point(ijk_to_mask, {to_real(i), splat((float)j), splat((float)k)}, at);
+    const Mask inside = nearest_voxel(mask.size, at, index);
+    return inside & (gather((const unsigned char*)mask.voxels, index) != 0.f);
+}
+
 // Scaled intensities from 0 to BRIGHTEST; a negative voxel is missing. Each size is at least 2.
 constexpr int BRIGHTEST = 32767;
 
