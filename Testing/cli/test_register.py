@@ -68,6 +68,9 @@ def test_doubtful_results_are_written_with_their_rival(pair, monkeypatch, capsys
     assert "run again with --initial rival.h5" in capsys.readouterr().out
     assert run(f"{REGISTER} --overwrite") == code
     assert "run again with --rival" in capsys.readouterr().out
+    monkeypatch.setattr(pair_job, "register", mmr.register)
+    assert run(f"{REGISTER} --rival rival.h5 --overwrite") == 0
+    assert not Path("rival.h5").exists()
 
 
 @pytest.mark.parametrize(

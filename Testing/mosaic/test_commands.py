@@ -57,6 +57,36 @@ def test_a_view_without_overlap_is_named(phantom, capsys):
     assert Path("m.nrrd").exists() and Path("r.html").exists() and not Path("none.nrrd").exists()
 
 
+def test_overwriting_leaves_nothing_of_the_earlier_mosaic(phantom, capsys):
+    mmr.write_volume(views_of(2, seed=5).views[0], "other.nrrd")
+    outputs = "--output m.nrrd --coverage c.nrrd --transforms t"
+    assert run(f"mosaic {VIEWS} {outputs}") == 0
+    Path("t/view_notes.h5").write_text("mine")
+    assert run(f"mosaic us/v1.nrrd other.nrrd {outputs} --overwrite") == 3
+    assert "Removed m.nrrd" in capsys.readouterr().out
+    assert not Path("m.nrrd").exists() and not Path("c.nrrd").exists()
+    assert contents(Path("t")).keys() == {"view01.h5", "view02.h5", "view_notes.h5"}
+
+
+def test_no_shared_page_names_the_patient_of_an_nrrd_header(phantom):
+    mmr.write_volume(views_of(2, seed=5).views[0], "other.nrrd")
+    image, name = sitk.ReadImage("other.nrrd"), "doe_john_19600101_ACC47_MRN77.nrrd"
+    for tag, value in {
+        "0010|0010": "Doe^John",
+        "0010|0020": "MRN77",
+        "0010|0030": "19600101",
+        "0008|0050": "ACC47",
+    }.items():
+        image.SetMetaData(tag, value)
+    sitk.WriteImage(image, name)
+    Path("m.csv").write_text(f"id,views\na,us/v1.nrrd|us/v2.nrrd|{name}\nb,us/v1.nrrd|Doe J. 19600101\n")
+    assert run("batch m.csv --output out") == 1
+    for page in ("summary.html", "a/report.html", "a/report.json"):
+        text = re.sub(r"base64,[^\"]*", "", Path("out", page).read_text("utf-8"))
+        assert "No overlap" in text
+        assert not re.search(r"doe\b|doe_|john|19600101|ACC47|MRN77", text, re.IGNORECASE)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

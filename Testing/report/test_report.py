@@ -74,7 +74,7 @@ def test_no_identifier_or_folder_gets_in_and_names_stay_text(tmp_path, case):
 def test_a_file_named_for_another_inputs_patient_does_not_name_them(tmp_path, case):
     tags = {"PatientID": "PID-4711", "PatientName": "Lee^Annika", "PatientBirthDate": "19610203"}
     scan = mmr.read_volume(scanner.save(scanner.series(scanner.noise(), **tags), tmp_path / "scan"))
-    fixed, moving = replace(case[1], patient_id=scan.patient_id, source=scan.source), case[2]
+    fixed, moving = replace(case[1], patient_id=scan.patient_id, identifiers=scan.identifiers), case[2]
     names = {"moving": "lee_annika_19610203_pid-4711_t1.nrrd"}
     report = Report(tmp_path, mmr.register(fixed, moving), fixed, moving, names=names)
     assert "\N{HORIZONTAL ELLIPSIS}_" * 4 + "t1.nrrd" in report.text

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+import slicer
 from Testing.scene import mrml
 from vtkmodules.vtkFiltersSources import vtkSphereSource
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.geometry.matrices import map_points
+from MultiModalRegLib.geometry.matrices import affine, map_points
 from MultiModalRegLib.scene import Mask
 
 LABELS = np.zeros((20, 20, 20), np.uint8)
@@ -119,3 +120,24 @@ def test_bad_masks_get_a_plain_message(logic, scene, twin, region):
     for message, mask in cases.items():
         with pytest.raises(mmr.InputError, match=message):
             logic.register(fixed, moving, fixed_mask=mask)
+
+
+def test_a_carried_segmentation_file_keeps_its_segments(session, scene, tmp_path):
+    node, storage = mrml.segmentation_node(session, LABELS, np.eye(4)), slicer.vtkMRMLSegmentationStorageNode()
+    node.GetSegmentation().GetNthSegment(1).SetName("Tumeur é")
+    node.GetSegmentation().GetNthSegment(1).SetColor(0.25, 0.5, 1)
+    scene.AddNode(storage).SetFileName(str(tmp_path / "in.seg.nrrd"))
+    assert storage.WriteData(node)
+    grid = mmr.Volume(np.zeros((60, 60, 60)), affine(np.eye(3) / 2, (-5.25,) * 3))
+    carried = mmr.resample(
+        mmr.read_volume(tmp_path / "in.seg.nrrd"), affine(shift=(1, 2, 3)), grid, interpolation="labels"
+    )
+    mmr.write_volume(carried, tmp_path / "out.seg.nrrd")
+    back = scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    storage.SetFileName(str(tmp_path / "out.seg.nrrd"))
+    assert storage.ReadData(back)
+    segments = back.GetSegmentation()
+    assert [segments.GetNthSegment(n).GetName() for n in range(2)] == ["Part 1", "Tumeur é"]
+    assert segments.GetNthSegment(1).GetColor() == (0.25, 0.5, 1)
+    voxels = slicer.util.arrayFromSegmentInternalBinaryLabelmap(back, segments.GetNthSegmentID(1))
+    assert np.count_nonzero(voxels == 2) == 8 * np.count_nonzero(LABELS == 2)

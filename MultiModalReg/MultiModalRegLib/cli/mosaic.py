@@ -36,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from ..cohort.patterns import matching
-    from ..cohort.stitching import MosaicJob, mosaic_inputs, transform_outputs
+    from ..cohort.stitching import MosaicJob, mosaic_inputs, surplus_outputs, transform_outputs
     from ..report.document import report_files
 
     # Windows' shells leave patterns to the program.
@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> int:
     if "report" in outputs:
         outputs["report"], outputs["report_data"] = report_files(outputs["report"])
     if (folder := arguments.transforms) is not None:
-        outputs |= transform_outputs(folder, len(views))
+        outputs |= transform_outputs(folder, len(views)) | surplus_outputs(folder, len(views))
     job = MosaicJob(inputs, outputs, MosaicOptions(**given(arguments, MOSAIC_SETTINGS)))
     if made := folder is not None and not folder.exists():
         if not folder.parent.is_dir():

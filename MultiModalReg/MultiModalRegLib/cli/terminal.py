@@ -65,6 +65,10 @@ def run_job(job: "Job", overwrite: bool) -> "Outcome":
     check_outputs(job.outputs.values(), job.inputs.values(), overwrite, job.output_folders)
     with progress_bar() as show:
         outcome = job.run(Progress(show))
+    # Beside the new outputs, an earlier run's would pass for part of this result.
+    stale = [path for role, path in job.outputs.items() if role not in outcome.written and path.is_file()]
+    for path in stale:
+        path.unlink()
     say_verdict(outcome.verdict, outcome.reasons)
     if "rival" in outcome.figures:
         flags = f"--initial {name}" if (name := job.outputs.get("rival")) else "--rival R.h5, then with --initial R.h5"
@@ -74,4 +78,6 @@ def run_job(job: "Job", overwrite: bool) -> "Outcome":
     say(f"Took {outcome.figures['seconds']:.2f} s on {outcome.figures['device_reason']}")
     for role in outcome.written:
         say(f"Wrote {job.outputs[role]}")
+    for path in stale:
+        say(f"Removed {path}, which this run has nothing for")
     return outcome

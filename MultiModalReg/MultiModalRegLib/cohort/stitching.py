@@ -1,5 +1,6 @@
 """Stitching files into a mosaic."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -17,6 +18,7 @@ from ..io.files import existing
 from ..io.volumes import check_volume_name
 from ..mosaic.options import MosaicOptions, check_view_count
 from ..mosaic.pipeline import mosaic
+from ..report.document import without_identifiers
 from ..report.mosaic import mosaic_report
 from ..transforms.files import read_transform
 from ..transforms.linear import as_linear
@@ -35,6 +37,12 @@ def mosaic_inputs(views: Sequence[Path], initial: Sequence[Path] = ()) -> dict[s
 def transform_outputs(folder: Path, count: int) -> dict[str, Path]:
     digits = max(2, len(str(count)))
     return _numbered("transform", [folder / f"view{number + 1:0{digits}}.h5" for number in range(count)])
+
+
+def surplus_outputs(folder: Path, count: int) -> dict[str, Path]:
+    """The transforms that a mosaic of more views left in the folder."""
+    found = {path for path in folder.glob("view*.h5") if re.fullmatch(r"view\d{2,3}", path.stem)}
+    return _numbered("surplus", sorted(found - set(transform_outputs(folder, count).values())))
 
 
 def _numbered(kind: str, paths: Sequence[Path]) -> dict[str, Path]:
@@ -68,7 +76,7 @@ class MosaicJob(Job):
         for role, path in paths.items():
             progress(0.2 * len(views) / len(paths), f"Reading {role}")
             views.append(read_volume(path))
-        files = list(map(shown_name, paths.values()))
+        files = [without_identifiers(shown_name(path), views) for path in paths.values()]
         stitched = mosaic(
             views,
             initial=initial or None,

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from ..io.files import suffix_of
 from ..report.page import badge, page, table, tag, without_folders
 from .failures import printable
 from .job import Outcome
@@ -81,11 +80,10 @@ def as_html(entries: Sequence[Entry]) -> str:
 
 
 def _reasons_to_share(entry: Entry) -> str:
-    """An error names the input, which may be a patient's folder, and lists series by their description and date."""
+    """An error names the input, which may be named for a patient, and lists series by their description and date."""
     text = " ".join(entry.outcome.reasons)
     for role, path in entry.row.job.inputs.items() if entry.row.job else ():
-        if not suffix_of(path) or path.is_dir():
-            text = re.sub(re.escape(str(path)) + r"(?=:| [a-z])", f"The {role.replace('_', ' ')} input", text)
+        text = re.sub(re.escape(str(path)) + r"(?=:| [a-z])", f"The {role.replace('_', ' ')} input", text)
     return without_folders(re.sub(r": \[[\d.]+\] .*", f": see {FILES[0]}.", text))
 
 

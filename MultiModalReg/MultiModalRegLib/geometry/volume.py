@@ -30,6 +30,10 @@ class Volume:
     """False when the source gave no orientation, so that ``ijk_to_ras`` is a guess."""
     source: object = None
     """What ``read_volume`` keeps of a DICOM series, for DICOM output to refer to."""
+    identifiers: tuple[str, ...] = ()
+    """The patient's name, birth date and accession number from the header, so that reports can leave them out."""
+    segments: tuple[tuple[str, str], ...] = ()
+    """The keys and values with which a segmentation file of Slicer's describes its labels."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "array", _checked_voxels(self.array))

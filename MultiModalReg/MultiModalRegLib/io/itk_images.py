@@ -19,6 +19,9 @@ DETACHED_SUFFIXES = (".nhdr", ".mhd")
 
 # The names under which ITK carries DICOM tags into these files.
 _MODALITY, _PATIENT_ID = "0008|0060", "0010|0020"
+_IDENTIFYING = ("0010|0010", "0010|0030", "0008|0050")
+# What Slicer says of a segment, less what holds for one grid only.
+_SEGMENT_KEY = re.compile(r"Segment\d+_(?!Extent)\w+")
 _NOTE = "MultiModalReg"
 _MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001, "nm": 1e-6}
 _ANATOMICAL_SPACE = re.compile(r"(left|right)-|(ras|las|lps)", re.IGNORECASE)
@@ -64,6 +67,8 @@ def read(path: Path) -> Volume:
             affine(to_ras_mm @ linear, to_ras_mm @ image.GetOrigin()[:3]),
             modality=notes.get(_MODALITY, ""),
             patient_id=notes.get(_PATIENT_ID, ""),
+            identifiers=tuple(notes.get(tag, "") for tag in _IDENTIFYING),
+            segments=tuple(item for item in notes.items() if _SEGMENT_KEY.fullmatch(item[0])),
             oriented=bool(fields.keys() & {"transformmatrix", "orientation", "rotation"})
             or ("spacedirections" in fields and bool(_ANATOMICAL_SPACE.match(fields.get("space", "")))),
         )
@@ -79,6 +84,9 @@ def write(volume: Volume, array: np.ndarray, path: Path) -> None:
     image.SetDirection((ijk_to_lps[:, :3] / volume.spacing_mm).ravel().tolist())
     image.SetOrigin(ijk_to_lps[:, 3].tolist())
     image.SetMetaData(_NOTE, note_for(volume))
+    for key, value in volume.segments if _is_nrrd(path) else ():
+        image.SetMetaData(key, value)
+        image.SetMetaData(f"{key.partition('_')[0]}_Extent", " ".join(f"0 {count - 1}" for count in volume.size))
     name = _itk_name(path)
     try:
         sitk.WriteImage(image, name)

@@ -31,13 +31,6 @@ def write_matrix(matrix_ras: np.ndarray, path: FilePath) -> None:
     write_itk_transform(itk_affine(matrix_ras), path)
 
 
-def read_matrix(path: FilePath) -> np.ndarray:
-    """The 4x4 map from fixed to moving RAS of any linear ITK transform, or composite of such."""
-    transform = read_itk_transform(path)
-    with reading(as_path(path)):
-        return matrix_of(transform)
-
-
 def itk_affine(matrix_ras: np.ndarray) -> Any:
     """The SimpleITK transform that does in LPS what the matrix does in RAS."""
     import SimpleITK as sitk

@@ -99,9 +99,10 @@ def pictures(heading: str, note: str, planes: Sequence[Plane], rows: Mapping[str
 
 def inputs(volumes: Mapping[str, Volume], names: Mapping[str, str]) -> Part:
     """The volumes by role. Of a header, only the grid and the modality are shown."""
-    # A mask or a converted scan has no identifiers of its own, but is often named for those of another input.
-    secrets = sorted({word for volume in volumes.values() for word in _identifiers(volume)}, key=len, reverse=True)
-    entries = {role: _described(volume, names.get(role, ""), secrets) for role, volume in volumes.items()}
+    entries = {
+        role: _described(volume, without_identifiers(names.get(role, ""), volumes.values()))
+        for role, volume in volumes.items()
+    }
     rows = (
         (
             role.replace("_", " ").capitalize(),
@@ -123,18 +124,22 @@ def convergence(stages: Sequence[Stage]) -> Part:
     return Part([section("Convergence", plots, note=note)], {"convergence": [asdict(stage) for stage in stages]})
 
 
-def _identifiers(volume: Volume) -> list[str]:
-    """The patient's ID and, from DICOM, the parts of their name, their birth date and the accession number."""
-    tags = getattr(volume.source, "tags", {})
-    words = re.split(r"[\^=,\s]+", str(tags.get("PatientName", "")))
-    words += [str(tags.get(keyword, "")) for keyword in ("PatientBirthDate", "AccessionNumber")]
-    return [word for word in words if len(word) > 2] + [volume.patient_id] * bool(volume.patient_id)
+def without_identifiers(name: str, volumes: Iterable[Volume]) -> str:
+    """A file's name without its folder, and without what any of the headers says of the patient.
 
-
-def _described(volume: Volume, name: str, secrets: Iterable[str]) -> dict[str, Any]:
+    A mask or a converted scan has no identifiers of its own, but is often named for those of another input.
+    """
+    secrets = set()
+    for volume in volumes:
+        secrets |= {word for word in re.split(r"[\^=,\s]+", " ".join(volume.identifiers)) if len(word) > 2}
+        secrets |= {volume.patient_id} - {""}
     name = re.split(r"[\\/]", name)[-1]
-    for secret in secrets:
+    for secret in sorted(secrets, key=lambda secret: (-len(secret), secret)):
         name = re.sub(re.escape(secret), "\N{HORIZONTAL ELLIPSIS}", name, flags=re.IGNORECASE)
+    return name
+
+
+def _described(volume: Volume, name: str) -> dict[str, Any]:
     return {
         "name": name,
         "modality": volume.modality,

@@ -18,7 +18,6 @@ from .fields import Field
 from .linear import as_linear
 
 _ORDERS = {"linear": 1, "cubic": 3, "labels": 0}
-INTERPOLATIONS = tuple(_ORDERS)
 _SLAB_VOXELS = 1 << 22
 
 

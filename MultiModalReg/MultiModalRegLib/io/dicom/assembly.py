@@ -13,6 +13,7 @@ from .source import remember
 from .stacks import Stack
 
 _HARMLESS_OFFSET_PIXELS = 0.1
+_IDENTIFYING = ("PatientName", "PatientBirthDate", "AccessionNumber")
 
 
 def assemble(stack: Stack) -> Volume:
@@ -39,6 +40,7 @@ def assemble(stack: Stack) -> Volume:
         padding=padding,
         modality=str(first.get("Modality") or ""),
         patient_id=str(first.get("PatientID") or "").strip(),
+        identifiers=tuple(str(first.get(keyword) or "") for keyword in _IDENTIFYING),
         oriented=first.oriented,
         source=remember(frames, ijk_to_ras),
     )
