@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.ndimage import zoom
 from Testing.compute.fixtures import centred, motion, texture
 from Testing.registration.cases import apart_mm, moved, noise_like, part, places, scan, torso
 
@@ -49,6 +50,15 @@ def test_a_mirror_image_is_named(device):
     assert says(result, "check", "mirror image")
     assert np.linalg.det(result.transform.matrix) > 0
     assert mmr.register(scan("mr"), flipped, initial=mirror, device=device).verdict == "good"
+
+
+def test_two_subjects_that_share_only_a_symmetric_plan_are_not_good(device):
+    plan = mmr.Volume(zoom(texture((28, 28, 28)), 4, order=1), np.eye(4))
+    both_sides = plan.array + plan.array[:, :, ::-1]
+    details = (3 * noise_like(plan, seed, 2.5).array + 0.02 * noise_like(plan, seed).array for seed in (1, 2))
+    first, second = (replace(plan, array=both_sides + detail) for detail in details)
+    assert mmr.register(first, first, device=device).verdict == "good"
+    assert says(mmr.register(first, second, device=device), "check", "mirror image fits almost as well")
 
 
 @pytest.mark.parametrize(

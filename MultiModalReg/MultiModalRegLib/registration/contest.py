@@ -10,9 +10,10 @@ from .prior import Prior
 from .starts import jolted
 
 _SAMPLES = 16384
-_NEIGHBOURS = 64
+_NEIGHBOURS, _WIDE_PROBES = 64, 16
 _NEEDED_MARGIN = 0.15
 _NEEDED_GAP = 0.045
+_MIRROR_MARGIN, _MIRROR_GAP = 0.07, 0.036
 _RIVAL_CELLS = 1.5
 _PLAUSIBLE_OVERLAP = 0.5
 
@@ -29,6 +30,8 @@ class Outcome:
     margin: float
     """The logarithm of the pose's score over the rival's; infinite without one."""
     mirror_margin: float
+    mirror_close: bool
+    """Whether a mirror image, which shows what a wrong match can score, fits almost as well."""
     guessed: bool
     """Whether a quite different pose fits as well, with no plausible start to decide between them."""
 
@@ -47,7 +50,10 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     poses, _, _, scores = first = polished(np.concatenate([prior.start[None], found]))
     # The coarse search cannot tell apart optima that lie close together, as along a limb.
     leader = poses[_best(scores, np.arange(len(poses)) < 2 if stay else ~prior.mirrored(poses))]
-    around = pair.climb(jolted(pair, leader, rng, _NEIGHBOURS, 0.15), local, pair.middle, samples // 4, 12)
+    probes = jolted(pair, leader, rng, _NEIGHBOURS, 0.15)
+    # Some begin on the coarsest level, whose wide basins lead to optima that the others would have to hit by luck.
+    probes[:_WIDE_PROBES] = pair.climb(probes[:_WIDE_PROBES], local, pair.coarsest, samples // 4, 12).poses
+    around = pair.climb(probes, local, pair.middle, samples // 4, 12)
     neighbours = np.concatenate([leader[None], around.poses[np.argsort(-around.values)]])
     second = polished(neighbours[pair.distinct(neighbours)][:10])
     poses, values, overlaps, scores = (np.concatenate(both) for both in zip(first, second, strict=True))
@@ -79,13 +85,16 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     rival = rival_of(chosen)
     wrong = pair.climb(jolted(pair, poses[chosen], rng, 15, 0.3), local, pair.middle, samples // 4)
     distant = _best(scores, proper & (pair.distances_mm(poses, poses[chosen]) > pair.source.outline.radius_mm / 2))
+    mirror_margin = lead(chosen, _best(scores, ~proper))
+    mirror_gap = np.exp(scores[chosen]) - np.exp(scores[chosen] - mirror_margin)
     return Outcome(
         pose=poses[chosen],
         held=bool(held and rival is not None and (doubt > 0 or chosen != best)),
         strength=float(values[chosen] / max(np.median(wrong.values), local.chance)),
         margin=lead(chosen, rival),
         rival=None if rival is None else poses[rival],
-        mirror_margin=lead(chosen, _best(scores, ~proper)),
+        mirror_margin=mirror_margin,
+        mirror_close=bool(mirror_margin < _MIRROR_MARGIN or mirror_gap < _MIRROR_GAP),
         guessed=not (held or stay) and lead(chosen, distant) < _NEEDED_MARGIN / 2,
     )
 

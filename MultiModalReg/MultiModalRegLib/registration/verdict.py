@@ -15,7 +15,6 @@ Finding = tuple[Verdict, str]
 
 _LEAST_OVERLAP, _FAIR_OVERLAP = 0.1, 0.3
 _LEAST_STRENGTH, _FAIR_STRENGTH, _CLEAR_STRENGTH = 1.12, 1.5, 2.5
-_SAME_SUBJECT_MARGIN = 0.05
 _MOST_STRETCH = 1.2
 _MOST_VOLUME_CHANGE = 5.0
 
@@ -45,7 +44,7 @@ def fit_findings(outcome: Outcome, overlap: float, rival_mm: float, start: str, 
         yield Verdict.GOOD, f"The optimum is strong, no rival pose comes close, and the overlap is {overlap:.0%}."
     if outcome.mirror_margin < 0:
         yield Verdict.CHECK, "A mirror image fits better. Are left and right swapped in one of the headers?"
-    elif detailed and outcome.mirror_margin < _SAME_SUBJECT_MARGIN:
+    elif detailed and outcome.mirror_close:
         yield Verdict.CHECK, "A mirror image fits almost as well, so fine detail does not match. Is it one subject?"
 
 
