@@ -37,22 +37,26 @@ def test_worker_threads_at_once_get_the_same_results(device):
     assert together == [outcome(model, device) for model in MODELS]
 
 
-LOOSE_OPTIMUM = "No affine pose fits this warp, so rounding picks among equal ones; the devices end 0.2 mm apart."
+# On the torso, whose voxels are 5 mm wide, local correlation has a flat ridge of affine poses. Rounding picks among
+# them: voxels changed in their fifth digit move the CPU's own result by up to 0.3 mm.
+CLOSE_MM, ON_A_RIDGE_MM = 0.05, 0.5
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("case", "model", "metric"),
+    ("case", "model", "metric", "close_mm"),
     [
-        *product([torso], ["rigid", "affine"], METRICS),
-        *product([textured], ["deformable"], METRICS),
-        pytest.param(warped, "deformable", "auto", marks=pytest.mark.xfail(reason=LOOSE_OPTIMUM)),
+        *product([torso], ["rigid"], METRICS, [CLOSE_MM]),
+        *product([torso], ["affine"], ["mi", "nmi", "lc2"], [CLOSE_MM]),
+        *product([textured], ["affine", "deformable"], METRICS, [CLOSE_MM]),
+        (torso, "affine", "auto", ON_A_RIDGE_MM),
+        (warped, "deformable", "auto", ON_A_RIDGE_MM),
     ],
 )
-def test_gpu_and_cpu_agree(case, model, metric):
+def test_gpu_and_cpu_agree(case, model, metric, close_mm):
     pair = case()
     cpu, gpu = (mmr.register(pair.fixed, pair.moving, model=model, metric=metric, device=d) for d in ("cpu", "cuda"))
-    assert apart_mm(cpu.transform(pair.points), gpu.transform(pair.points)).mean() < 0.05
+    assert apart_mm(cpu.transform(pair.points), gpu.transform(pair.points)).mean() < close_mm
     assert (cpu.verdict, cpu.metric) == (gpu.verdict, gpu.metric)
 
 
