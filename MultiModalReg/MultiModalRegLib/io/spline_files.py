@@ -52,9 +52,14 @@ class Spline:
 
         ITK, Slicer and scipy's ``mode="grid-constant"`` then give the same displacement at every point.
         """
-        if not self.coefficients.any():
+        # Along whole rows, since numpy is slow to reduce the three components.
+        marked = (self.coefficients != 0).reshape(*self.coefficients.shape[:2], -1)
+        plane = marked.any(axis=0)
+        if not plane.any():
             return self
-        layers = [np.asarray(self.coefficients.any(axis=others)) for others in ((1, 2, 3), (0, 2, 3), (0, 1, 3))]
+        layers = map(
+            np.asarray, (marked.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0).reshape(-1, 3).any(axis=1))
+        )
         widths = np.maximum(_RIM_NODES - np.array([(used.argmax(), used[::-1].argmax()) for used in layers]), 0)
         grid = self.ijk_to_ras @ affine(shift=-widths[::-1, 0])
         return Spline(self.matrix, np.pad(self.coefficients, [*widths, (0, 0)]), grid)

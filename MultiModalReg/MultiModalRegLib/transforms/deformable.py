@@ -82,9 +82,7 @@ class InverseTransform(DeformableTransform):
         def fit(workspace: Workspace, _: object = None) -> np.ndarray:
             return inverse_coefficients(workspace, forward.field(workspace), shape, undone @ grid_to_ras)
 
-        super().__init__(
-            undone, turned(fit(workspace) if workspace else run_on("auto", fit), forward.matrix), grid_to_ras
-        )
+        super().__init__(undone, turned(fit(workspace) if workspace else run_on("auto", fit), carried), grid_to_ras)
 
     @cached_property
     def residual_mm(self) -> float:

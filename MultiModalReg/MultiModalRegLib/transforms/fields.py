@@ -47,13 +47,16 @@ def jacobians(workspace: Workspace, field: Field, shape: tuple[int, ...], grid_t
 def inverse_coefficients(
     workspace: Workspace, field: Field, shape: tuple[int, ...], grid_to_mm: np.ndarray
 ) -> np.ndarray:
-    """The B-spline, on a lattice of the given shape and place, of the displacement that undoes the field's."""
+    """The B-spline, on a lattice of the given shape and place, of the displacement that undoes the field's.
+
+    Its coefficients are in steps of the field's lattice.
+    """
     steps = np.empty((*shape, 3), np.float32)
     with workspace.filling(steps) as coefficients:
         values = workspace.empty(steps.shape, np.float32)
         _survey(workspace, "invert", field, grid_to_mm, values)
         interpolate(workspace, values, coefficients)
-    return turned(steps, field.lattice_to_mm)
+    return steps
 
 
 def turned(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
