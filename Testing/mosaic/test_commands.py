@@ -79,7 +79,7 @@ def test_no_shared_page_names_the_patient_of_an_nrrd_header(phantom):
     }.items():
         image.SetMetaData(tag, value)
     sitk.WriteImage(image, name)
-    Path("m.csv").write_text(f"id,views\na,us/v1.nrrd|us/v2.nrrd|{name}\nb,us/v1.nrrd|Doe J. 19600101\n")
+    Path("m.csv").write_text(f"id,views\na,us/v1.nrrd|us/v2.nrrd|{name}\nb,us/v1.nrrd|Doe J. 19600101\nc,Doe_*\n")
     assert run("batch m.csv --output out") == 1
     for page in ("summary.html", "a/report.html", "a/report.json"):
         text = re.sub(r"base64,[^\"]*", "", Path("out", page).read_text("utf-8"))

@@ -84,6 +84,7 @@ def _reasons_to_share(entry: Entry) -> str:
     text = " ".join(entry.outcome.reasons)
     for role, path in entry.row.job.inputs.items() if entry.row.job else ():
         text = re.sub(re.escape(str(path)) + r"(?=:| [a-z])", f"The {role.replace('_', ' ')} input", text)
+    text = re.sub(r"(?<=^No file matches ).*", f"a pattern: see {FILES[0]}.", text)
     return without_folders(re.sub(r": \[[\d.]+\] .*", f": see {FILES[0]}.", text))
 
 
