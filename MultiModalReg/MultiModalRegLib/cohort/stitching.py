@@ -76,7 +76,7 @@ class MosaicJob(Job):
         for role, path in paths.items():
             progress(0.2 * len(views) / len(paths), f"Reading {role}")
             views.append(read_volume(path))
-        files = [without_identifiers(shown_name(path), views) for path in paths.values()]
+        files = without_identifiers(map(shown_name, paths.values()), views)
         stitched = mosaic(
             views,
             initial=initial or None,

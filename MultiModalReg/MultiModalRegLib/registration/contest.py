@@ -10,6 +10,7 @@ from .prior import Prior
 from .starts import jolted
 
 _SAMPLES = 16384
+_STEPS = 20
 _NEIGHBOURS, _WIDE_PROBES = 64, 16
 _NEEDED_MARGIN = 0.15
 _NEEDED_GAP = 0.045
@@ -42,12 +43,7 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     samples = _SAMPLES * (4 if local.steepness else 1)
     rng = np.random.default_rng(0)
 
-    def polished(starts: np.ndarray) -> tuple[np.ndarray, ...]:
-        summits = pair.climb(starts, local, pair.middle, samples, 20)
-        evidence = local.evidence(summits.values, summits.overlaps, samples)
-        return summits.poses, summits.values, summits.overlaps, _scores(pair, summits.poses, evidence)
-
-    poses, _, _, scores = first = polished(np.concatenate([prior.start[None], found]))
+    poses, _, _, scores = first = scored(pair, np.concatenate([prior.start[None], found]), local, samples, _STEPS)
     # The coarse search cannot tell apart optima that lie close together, as along a limb.
     leader = poses[_best(scores, np.arange(len(poses)) < 2 if stay else ~prior.mirrored(poses))]
     probes = jolted(pair, leader, rng, _NEIGHBOURS, 0.15)
@@ -55,7 +51,7 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     probes[:_WIDE_PROBES] = pair.climb(probes[:_WIDE_PROBES], local, pair.coarsest, samples // 4, 12).poses
     around = pair.climb(probes, local, pair.middle, samples // 4, 12)
     neighbours = np.concatenate([leader[None], around.poses[np.argsort(-around.values)]])
-    second = polished(neighbours[pair.distinct(neighbours)][:10])
+    second = scored(pair, neighbours[pair.distinct(neighbours)][:10], local, samples, _STEPS)
     poses, values, overlaps, scores = (np.concatenate(both) for both in zip(first, second, strict=True))
     proper = ~prior.mirrored(poses)
     needed = _NEEDED_MARGIN * (1 + doubt)
@@ -99,18 +95,17 @@ def contest(prior: Prior, found: np.ndarray, local: Local, stay: bool) -> Outcom
     )
 
 
-def pose_scores(pair: Pair, poses: np.ndarray, local: Local, samples: int) -> np.ndarray:
-    """The contest's scores of poses as they stand."""
-    summits = pair.climb(poses, local, pair.middle, samples)
-    return _scores(pair, poses, local.evidence(summits.values, summits.overlaps, samples))
+def scored(pair: Pair, starts: np.ndarray, local: Local, samples: int, steps: int = 1) -> tuple[np.ndarray, ...]:
+    """The poses that the starts climb to, with their values, overlaps and scores. One step only measures.
 
-
-def _scores(pair: Pair, poses: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    """Logarithms of a local measure's evidence, joined with MI's. The two seldom share a false optimum."""
+    A score is the logarithm of a local measure's evidence, joined with MI's. The two seldom share a false optimum.
+    """
+    summits = pair.climb(starts, local, pair.middle, samples, steps)
+    evidence = local.evidence(summits.values, summits.overlaps, samples)
     if not pair.crosses_ultrasound:
-        shared = pair.climb(poses, Parzen(), pair.middle, _SAMPLES // 2)
+        shared = pair.climb(summits.poses, Parzen(), pair.middle, _SAMPLES // 2)
         evidence = np.sqrt(evidence * Parzen().evidence(shared.values, shared.overlaps, _SAMPLES // 2))
-    return np.log(np.maximum(evidence, 1e-6))
+    return summits.poses, summits.values, summits.overlaps, np.log(np.maximum(evidence, 1e-6))
 
 
 def _best(scores: np.ndarray, among: np.ndarray) -> int | None:

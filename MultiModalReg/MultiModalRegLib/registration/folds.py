@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from ..compute import Workspace
+from ..compute.source import constant
 from ..geometry.matrices import affine
 from ..transforms.fields import Field, jacobians
 from .result import Deformation
@@ -14,7 +15,6 @@ _LEAST_JACOBIAN = 0.02
 _PINCHED = 0.1
 _SMOOTHINGS = 8
 _SHRINK = 0.85
-_INNER = (slice(3, -3),) * 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def without_folds(workspace: Workspace, field: Field, smoothings: int = _SMOOTHI
     coefficients, share = workspace.download(field.coefficients), 1.0
     smoothed = np.zeros(coefficients.shape[:3], bool)
     while True:
-        changes, least = _survey(workspace, field, smoothed.shape)
+        changes, least = _survey(workspace, field, smoothed.shape, thorough=smoothings > 0)
         if least.min() > _LEAST_JACOBIAN:
             return Unfolded(coefficients, changes, share, smoothed)
         if smoothings:
@@ -62,12 +62,19 @@ def without_folds(workspace: Workspace, field: Field, smoothings: int = _SMOOTHI
         workspace.write(field.coefficients, coefficients)
 
 
-def _survey(workspace: Workspace, field: Field, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The Jacobian at each lattice point, and the least one in the cell that begins there."""
+def _survey(
+    workspace: Workspace, field: Field, shape: tuple[int, ...], thorough: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The Jacobian at each lattice point, and the least one in the cell that begins there.
+
+    Unless it is ``thorough``, the survey ends at the first fold, which is all that shrinking needs to know.
+    """
     changes = least = jacobians(workspace, field, shape, field.lattice_to_mm)
     # A spline cannot dip far between its lattice points, so only a low value there calls for a closer look.
     if changes.min() < 0.3:
         for offset in list(product((0, 1 / 3, 2 / 3), repeat=3))[1:]:
+            if not thorough and least.min() <= _LEAST_JACOBIAN:
+                break
             least = np.minimum(least, jacobians(workspace, field, shape, field.lattice_to_mm @ affine(shift=offset)))
     return changes, least
 
@@ -78,4 +85,5 @@ def _smooth(coefficients: np.ndarray, pinched: np.ndarray) -> None:
 
     weights = gaussian_filter(maximum_filter(pinched, 5).astype(np.float32), 1, truncate=2)
     change = gaussian_filter(coefficients, (1, 1, 1, 0), truncate=2) - coefficients
-    coefficients[_INNER] += (weights[..., None] * change)[_INNER]
+    inner = (slice(constant("RIM"), -constant("RIM")),) * 3
+    coefficients[inner] += (weights[..., None] * change)[inner]

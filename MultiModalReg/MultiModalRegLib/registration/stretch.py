@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..metrics.measures import Measure
-from .contest import pose_scores
+from .contest import scored
 from .metric_choice import judging_measure
 from .pair import Pair
 
@@ -35,6 +35,6 @@ def is_supported(pair: Pair, rigid: np.ndarray, affine: np.ndarray) -> bool:
 
 
 def _gains(pair: Pair, rigid: np.ndarray, poses: np.ndarray) -> np.ndarray:
-    scores = pose_scores(pair, np.concatenate([rigid[None], poses]), judging_measure(pair), _SAMPLES)
+    *_, scores = scored(pair, np.concatenate([rigid[None], poses]), judging_measure(pair), _SAMPLES)
     stretches = np.linalg.svd((np.linalg.inv(rigid) @ poses)[:, :3, :3], compute_uv=False)
     return scores[1:] - scores[0] - _STRAIN_COST * np.square(np.log(stretches)).sum(axis=1)

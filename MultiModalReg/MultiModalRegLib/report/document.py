@@ -99,10 +99,8 @@ def pictures(heading: str, note: str, planes: Sequence[Plane], rows: Mapping[str
 
 def inputs(volumes: Mapping[str, Volume], names: Mapping[str, str]) -> Part:
     """The volumes by role. Of a header, only the grid and the modality are shown."""
-    entries = {
-        role: _described(volume, without_identifiers(names.get(role, ""), volumes.values()))
-        for role, volume in volumes.items()
-    }
+    shown = without_identifiers((names.get(role, "") for role in volumes), volumes.values())
+    entries = {role: _described(volume, name) for (role, volume), name in zip(volumes.items(), shown, strict=True)}
     rows = (
         (
             role.replace("_", " ").capitalize(),
@@ -124,8 +122,8 @@ def convergence(stages: Sequence[Stage]) -> Part:
     return Part([section("Convergence", plots, note=note)], {"convergence": [asdict(stage) for stage in stages]})
 
 
-def without_identifiers(name: str, volumes: Iterable[Volume]) -> str:
-    """A file's name without its folder, and without what any of the headers says of the patient.
+def without_identifiers(names: Iterable[str], volumes: Iterable[Volume]) -> list[str]:
+    """Files' names without their folders, and without what any of the headers says of the patient.
 
     A mask or a converted scan has no identifiers of its own, but is often named for those of another input.
     """
@@ -133,10 +131,11 @@ def without_identifiers(name: str, volumes: Iterable[Volume]) -> str:
     for volume in volumes:
         secrets |= {word for word in re.split(r"[\^=,\s]+", " ".join(volume.identifiers)) if len(word) > 2}
         secrets |= {volume.patient_id} - {""}
-    name = re.split(r"[\\/]", name)[-1]
+    shown = [re.split(r"[\\/]", name)[-1] for name in names]
     for secret in sorted(secrets, key=lambda secret: (-len(secret), secret)):
-        name = re.sub(re.escape(secret), "\N{HORIZONTAL ELLIPSIS}", name, flags=re.IGNORECASE)
-    return name
+        pattern = re.compile(re.escape(secret), re.IGNORECASE)
+        shown = [pattern.sub("\N{HORIZONTAL ELLIPSIS}", name) for name in shown]
+    return shown
 
 
 def _described(volume: Volume, name: str) -> dict[str, Any]:
