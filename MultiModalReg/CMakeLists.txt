@@ -5,6 +5,24 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalReg.py
   MultiModalRegLib/__init__.py
   MultiModalRegLib/__main__.py
+  MultiModalRegLib/batch/__init__.py
+  MultiModalRegLib/batch/cluster.py
+  MultiModalRegLib/batch/execution.py
+  MultiModalRegLib/batch/fingerprints.py
+  MultiModalRegLib/batch/manifest.py
+  MultiModalRegLib/batch/rows.py
+  MultiModalRegLib/batch/store.py
+  MultiModalRegLib/batch/summary.py
+  MultiModalRegLib/batch/tasks.py
+  MultiModalRegLib/classic/__init__.py
+  MultiModalRegLib/classic/constants.py
+  MultiModalRegLib/classic/greys.py
+  MultiModalRegLib/classic/nodes.py
+  MultiModalRegLib/classic/nonrigid.py
+  MultiModalRegLib/classic/passes.py
+  MultiModalRegLib/classic/preset.py
+  MultiModalRegLib/classic/rigid.py
+  MultiModalRegLib/classic/sites.py
   MultiModalRegLib/cli/__init__.py
   MultiModalRegLib/cli/apply.py
   MultiModalRegLib/cli/batch.py
@@ -19,27 +37,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/cli/studies.py
   MultiModalRegLib/cli/terminal.py
   MultiModalRegLib/cli/undo.py
-  MultiModalRegLib/cohort/__init__.py
-  MultiModalRegLib/cohort/arguments.py
-  MultiModalRegLib/cohort/batch.py
-  MultiModalRegLib/cohort/cluster.py
-  MultiModalRegLib/cohort/ellipse_files.py
-  MultiModalRegLib/cohort/failures.py
-  MultiModalRegLib/cohort/fingerprints.py
-  MultiModalRegLib/cohort/inputs.py
-  MultiModalRegLib/cohort/job.py
-  MultiModalRegLib/cohort/labels.py
-  MultiModalRegLib/cohort/manifest.py
-  MultiModalRegLib/cohort/outputs.py
-  MultiModalRegLib/cohort/pair.py
-  MultiModalRegLib/cohort/patterns.py
-  MultiModalRegLib/cohort/point_files.py
-  MultiModalRegLib/cohort/rows.py
-  MultiModalRegLib/cohort/stitching.py
-  MultiModalRegLib/cohort/store.py
-  MultiModalRegLib/cohort/summary.py
-  MultiModalRegLib/cohort/tables.py
-  MultiModalRegLib/cohort/tasks.py
   MultiModalRegLib/compute/__init__.py
   MultiModalRegLib/compute/cache.py
   MultiModalRegLib/compute/cpu.py
@@ -75,30 +72,46 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/itk_images.py
   MultiModalRegLib/io/nifti.py
   MultiModalRegLib/io/notes.py
+  MultiModalRegLib/io/point_files.py
   MultiModalRegLib/io/spline_files.py
+  MultiModalRegLib/io/tables.py
   MultiModalRegLib/io/transform_files.py
   MultiModalRegLib/io/undo.py
   MultiModalRegLib/io/volumes.py
   MultiModalRegLib/io/voxels.py
-  MultiModalRegLib/metrics/__init__.py
-  MultiModalRegLib/metrics/ascent.py
-  MultiModalRegLib/metrics/measures.py
-  MultiModalRegLib/mosaic/__init__.py
-  MultiModalRegLib/mosaic/calibration.py
-  MultiModalRegLib/mosaic/compounding.py
-  MultiModalRegLib/mosaic/drift.py
-  MultiModalRegLib/mosaic/graph.py
-  MultiModalRegLib/mosaic/links.py
-  MultiModalRegLib/mosaic/objectives.py
-  MultiModalRegLib/mosaic/optimisers.py
-  MultiModalRegLib/mosaic/options.py
-  MultiModalRegLib/mosaic/overlaps.py
-  MultiModalRegLib/mosaic/pipeline.py
-  MultiModalRegLib/mosaic/pose_graph.py
-  MultiModalRegLib/mosaic/result.py
-  MultiModalRegLib/mosaic/strategies.py
-  MultiModalRegLib/mosaic/verdicts.py
-  MultiModalRegLib/mosaic/views.py
+  MultiModalRegLib/jobs/__init__.py
+  MultiModalRegLib/jobs/arguments.py
+  MultiModalRegLib/jobs/failures.py
+  MultiModalRegLib/jobs/inputs.py
+  MultiModalRegLib/jobs/job.py
+  MultiModalRegLib/jobs/labels.py
+  MultiModalRegLib/jobs/outputs.py
+  MultiModalRegLib/jobs/pair.py
+  MultiModalRegLib/jobs/patterns.py
+  MultiModalRegLib/jobs/stitching.py
+  MultiModalRegLib/masks/__init__.py
+  MultiModalRegLib/masks/ellipse_files.py
+  MultiModalRegLib/masks/ellipses.py
+  MultiModalRegLib/masks/regions.py
+  MultiModalRegLib/measures/__init__.py
+  MultiModalRegLib/measures/ascent.py
+  MultiModalRegLib/measures/measures.py
+  MultiModalRegLib/mosaicing/__init__.py
+  MultiModalRegLib/mosaicing/calibration.py
+  MultiModalRegLib/mosaicing/compounding.py
+  MultiModalRegLib/mosaicing/drift.py
+  MultiModalRegLib/mosaicing/graph.py
+  MultiModalRegLib/mosaicing/links.py
+  MultiModalRegLib/mosaicing/objectives.py
+  MultiModalRegLib/mosaicing/optimisers.py
+  MultiModalRegLib/mosaicing/options.py
+  MultiModalRegLib/mosaicing/overlaps.py
+  MultiModalRegLib/mosaicing/pipeline.py
+  MultiModalRegLib/mosaicing/pose_graph.py
+  MultiModalRegLib/mosaicing/result.py
+  MultiModalRegLib/mosaicing/strategies.py
+  MultiModalRegLib/mosaicing/verdicts.py
+  MultiModalRegLib/mosaicing/views.py
   MultiModalRegLib/panel/__init__.py
   MultiModalRegLib/panel/belongings.py
   MultiModalRegLib/panel/fields.py
@@ -113,6 +126,9 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/panel/views.py
   MultiModalRegLib/panel/widgets.py
   MultiModalRegLib/panel/worker.py
+  MultiModalRegLib/phantoms/__init__.py
+  MultiModalRegLib/phantoms/fans.py
+  MultiModalRegLib/phantoms/torso.py
   MultiModalRegLib/preparation/__init__.py
   MultiModalRegLib/preparation/fan.py
   MultiModalRegLib/preparation/intensity.py
@@ -124,15 +140,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/registration/__init__.py
   MultiModalRegLib/registration/agreement.py
   MultiModalRegLib/registration/bending.py
-  MultiModalRegLib/registration/classic/__init__.py
-  MultiModalRegLib/registration/classic/constants.py
-  MultiModalRegLib/registration/classic/greys.py
-  MultiModalRegLib/registration/classic/nodes.py
-  MultiModalRegLib/registration/classic/nonrigid.py
-  MultiModalRegLib/registration/classic/passes.py
-  MultiModalRegLib/registration/classic/preset.py
-  MultiModalRegLib/registration/classic/rigid.py
-  MultiModalRegLib/registration/classic/sites.py
   MultiModalRegLib/registration/contest.py
   MultiModalRegLib/registration/deformation.py
   MultiModalRegLib/registration/folds.py
@@ -181,20 +188,16 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/warping.py
   MultiModalRegLib/studies/__init__.py
   MultiModalRegLib/studies/capture.py
-  MultiModalRegLib/studies/fans.py
   MultiModalRegLib/studies/landscapes.py
   MultiModalRegLib/studies/mosaic_landscapes.py
-  MultiModalRegLib/studies/phantoms.py
   MultiModalRegLib/studies/sweeps.py
   MultiModalRegLib/transforms/__init__.py
   MultiModalRegLib/transforms/base.py
   MultiModalRegLib/transforms/deformable.py
   MultiModalRegLib/transforms/dicom_files.py
-  MultiModalRegLib/transforms/ellipses.py
   MultiModalRegLib/transforms/fields.py
   MultiModalRegLib/transforms/files.py
   MultiModalRegLib/transforms/linear.py
-  MultiModalRegLib/transforms/masks.py
   MultiModalRegLib/transforms/resampling.py
   )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.cli import main
-from MultiModalRegLib.studies.phantoms import mr_ct_pair
+from MultiModalRegLib.phantoms.torso import mr_ct_pair
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(mmr.__file__).parents[1])}
 

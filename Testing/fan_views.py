@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from MultiModalRegLib.mosaic.overlaps import Ensemble
-from MultiModalRegLib.mosaic.views import View, examine_view, resolutions
-from MultiModalRegLib.studies.fans import phantom_views
+from MultiModalRegLib.mosaicing.overlaps import Ensemble
+from MultiModalRegLib.mosaicing.views import View, examine_view, resolutions
+from MultiModalRegLib.phantoms.fans import phantom_views
 
 views_of = cache(phantom_views)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.phantoms.torso import pet_ct_pair
 from MultiModalRegLib.registration.options import SETTINGS
-from MultiModalRegLib.studies.phantoms import pet_ct_pair
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .classic.constants import ClassicConstants as ClassicConstants
+    from .classic.passes import classic_nodes as classic_nodes
+    from .classic.passes import classic_passes as classic_passes
     from .compute import configure as configure
     from .compute import select_device as select_device
     from .errors import Cancelled as Cancelled
@@ -21,13 +24,13 @@ if TYPE_CHECKING:
     from .io.dicom.derived import write_dicom_series as write_dicom_series
     from .io.undo import read_undo as read_undo
     from .io.undo import write_undo as write_undo
-    from .mosaic.calibration import calibrate_probe as calibrate_probe
-    from .mosaic.options import MosaicOptions as MosaicOptions
-    from .mosaic.pipeline import mosaic as mosaic
-    from .mosaic.result import Mosaic as Mosaic
-    from .registration.classic.constants import ClassicConstants as ClassicConstants
-    from .registration.classic.passes import classic_nodes as classic_nodes
-    from .registration.classic.passes import classic_passes as classic_passes
+    from .masks.ellipses import ellipse_mask as ellipse_mask
+    from .masks.regions import clipped as clipped
+    from .masks.regions import excluding as excluding
+    from .mosaicing.calibration import calibrate_probe as calibrate_probe
+    from .mosaicing.options import MosaicOptions as MosaicOptions
+    from .mosaicing.pipeline import mosaic as mosaic
+    from .mosaicing.result import Mosaic as Mosaic
     from .registration.options import Options as Options
     from .registration.pipeline import register as register
     from .registration.result import Result as Result
@@ -42,40 +45,37 @@ if TYPE_CHECKING:
     from .transforms.deformable import DeformableTransform as DeformableTransform
     from .transforms.deformable import jacobian as jacobian
     from .transforms.dicom_files import write_dicom_registration as write_dicom_registration
-    from .transforms.ellipses import ellipse_mask as ellipse_mask
     from .transforms.files import read_transform as read_transform
     from .transforms.linear import LinearTransform as LinearTransform
-    from .transforms.masks import clipped as clipped
-    from .transforms.masks import excluding as excluding
     from .transforms.resampling import resample as resample
 
 # Names load on first use, so that Slicer's start-up and ``--help`` do not pay for the engine.
 _HOMES = {
     "Cancelled": "errors",
-    "ClassicConstants": "registration.classic.constants",
+    "ClassicConstants": "classic.constants",
     "DeformableTransform": "transforms.deformable",
     "DeviceError": "errors",
     "InputError": "errors",
     "LinearTransform": "transforms.linear",
-    "Mosaic": "mosaic.result",
-    "MosaicOptions": "mosaic.options",
+    "Mosaic": "mosaicing.result",
+    "MosaicOptions": "mosaicing.options",
     "Options": "registration.options",
     "Result": "registration.result",
     "Transform": "transforms.base",
     "Verdict": "registration.result",
     "Volume": "geometry.volume",
-    "calibrate_probe": "mosaic.calibration",
+    "calibrate_probe": "mosaicing.calibration",
     "capture_range": "studies.capture",
-    "classic_nodes": "registration.classic.passes",
-    "classic_passes": "registration.classic.passes",
-    "clipped": "transforms.masks",
+    "classic_nodes": "classic.passes",
+    "classic_passes": "classic.passes",
+    "clipped": "masks.regions",
     "configure": "compute",
-    "ellipse_mask": "transforms.ellipses",
-    "excluding": "transforms.masks",
+    "ellipse_mask": "masks.ellipses",
+    "excluding": "masks.regions",
     "jacobian": "transforms.deformable",
     "landscape": "studies.landscapes",
     "list_series": "io",
-    "mosaic": "mosaic",
+    "mosaic": "mosaicing.pipeline",
     "mosaic_landscape": "studies.mosaic_landscapes",
     "read_transform": "transforms.files",
     "read_undo": "io.undo",
@@ -98,7 +98,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     home = import_module(f".{_HOMES[name]}", __name__)
-    return home if name == "mosaic" else getattr(home, name)
+    return getattr(home, name)
 
 
 def __dir__() -> list[str]:

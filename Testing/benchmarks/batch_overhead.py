@@ -15,7 +15,7 @@ from trials import chosen_trials, phantom_trial, settings_of, trial_parser
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib import cli
-from MultiModalRegLib.cohort.pair import PairJob
+from MultiModalRegLib.jobs.pair import PairJob
 
 
 def write_manifest(trials, folder, arguments):

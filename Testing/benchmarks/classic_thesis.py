@@ -8,10 +8,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.classic.rigid import motion
 from MultiModalRegLib.geometry.background import padding_value
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.registration.classic.rigid import motion
-from MultiModalRegLib.studies.phantoms import phantom
+from MultiModalRegLib.phantoms.torso import phantom
 
 STARTS = np.array([[-30, -30, -30, 0.2, 0.2, 0.2], [30, 30, 30, -0.2, -0.2, -0.2]])
 LIMITS = (1.5, 0.006)

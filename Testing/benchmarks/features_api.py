@@ -5,9 +5,9 @@ from functools import partial
 from workloads import MODELS
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.mosaic.options import MOSAIC_SETTINGS
+from MultiModalRegLib.mosaicing.options import MOSAIC_SETTINGS
+from MultiModalRegLib.phantoms.torso import phantom_pair
 from MultiModalRegLib.registration.options import SETTINGS
-from MultiModalRegLib.studies.phantoms import phantom_pair
 
 
 def time_engine(times, load, peer, thorough):

@@ -18,7 +18,7 @@ from measures import print_table
 import MultiModalRegLib as mmr
 from MultiModalRegLib.compute import Workspace, run_on, source
 from MultiModalRegLib.compute.settings import thread_count
-from MultiModalRegLib.studies.phantoms import phantom_pair
+from MultiModalRegLib.phantoms.torso import phantom_pair
 
 # For one sample under MI, counted roughly from the source: operations, of which a multiply-add is one, and the bytes
 # of samples and traces that pass through memory. Work for each step, patch or node is not counted.

@@ -11,7 +11,7 @@ from trials import chosen_trials, settings_of, trial_of, trial_parser
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine
-from MultiModalRegLib.studies.phantoms import pet_ct_pair
+from MultiModalRegLib.phantoms.torso import pet_ct_pair
 
 
 def finer(volume, times):

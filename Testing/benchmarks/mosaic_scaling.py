@@ -9,7 +9,7 @@ from argparse import ArgumentParser
 from measures import print_table
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.studies.fans import phantom_views
+from MultiModalRegLib.phantoms.fans import phantom_views
 
 
 def main():

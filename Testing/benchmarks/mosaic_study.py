@@ -16,8 +16,8 @@ from trials import FLIP, Trial, chosen_trials, settings_of, trial_parser
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine, nearest_orthogonal
-from MultiModalRegLib.mosaic.options import MOSAIC_SETTINGS, PAIR_METRICS, VOXEL_METRICS
-from MultiModalRegLib.studies.fans import phantom_views
+from MultiModalRegLib.mosaicing.options import MOSAIC_SETTINGS, PAIR_METRICS, VOXEL_METRICS
+from MultiModalRegLib.phantoms.fans import phantom_views
 
 STRATEGIES = MOSAIC_SETTINGS["strategy"].choices[::-1]
 COMPARISONS = {

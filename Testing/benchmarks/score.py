@@ -13,7 +13,7 @@ from measures import print_table, timed, verdict_counts
 from trials import chosen_trials, phantom_trial, settings_of, trial_parser
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.cohort.failures import one_line
+from MultiModalRegLib.jobs.failures import one_line
 
 OURS = "MultiModalReg"
 PEERS = ("elastix", "greedy", "fireants")

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.studies.phantoms import phantom_pair
+from MultiModalRegLib.phantoms.torso import phantom_pair
 
 FLIP = np.array([-1.0, -1.0, 1.0])
 PHANTOM_STARTS = {"near": (30, 10), "far": (250, 150)}

@@ -9,9 +9,9 @@ from large import finer
 from measures import print_table, timed
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.cohort.failures import one_line
-from MultiModalRegLib.studies.fans import phantom_views
-from MultiModalRegLib.studies.phantoms import phantom_pair
+from MultiModalRegLib.jobs.failures import one_line
+from MultiModalRegLib.phantoms.fans import phantom_views
+from MultiModalRegLib.phantoms.torso import phantom_pair
 
 # The CT's size, the PET's, and the spacing of four ultrasound views. The largest CT is made finer afterwards.
 SIZES = {

@@ -10,7 +10,7 @@ from Testing.commands import run, write_pair
 from Testing.fan_views import views_of
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.registration.classic import preset
+from MultiModalRegLib.classic import preset
 from MultiModalRegLib.studies import capture
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -6,15 +6,15 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.classic.greys import Greys
+from MultiModalRegLib.classic.nonrigid import NodePass
+from MultiModalRegLib.classic.passes import ClassicPair
+from MultiModalRegLib.classic.rigid import RigidPass
 from MultiModalRegLib.compute import Buffer, run_on
 from MultiModalRegLib.compute.progress import Progress
 from MultiModalRegLib.geometry.matrices import affine, map_points
+from MultiModalRegLib.phantoms.torso import phantom, phantom_pair
 from MultiModalRegLib.preparation.scan import examine
-from MultiModalRegLib.registration.classic.greys import Greys
-from MultiModalRegLib.registration.classic.nonrigid import NodePass
-from MultiModalRegLib.registration.classic.passes import ClassicPair
-from MultiModalRegLib.registration.classic.rigid import RigidPass
-from MultiModalRegLib.studies.phantoms import phantom, phantom_pair
 
 PAIR = phantom_pair("ct", "mr", size=(45, 34, 40), shift_mm=12, degrees=5)
 SCANS = examine(PAIR.fixed, "fixed"), examine(PAIR.moving, "moving")

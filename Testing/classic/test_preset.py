@@ -9,8 +9,8 @@ from Testing.compute.fixtures import texture
 from Testing.registration.cases import moved, noise_like, scan, torso
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.classic import preset
 from MultiModalRegLib.geometry.matrices import affine
-from MultiModalRegLib.registration.classic import preset
 
 STILL = mmr.ClassicConstants(node_samples=8, node_steps=1, node_rate=0)
 

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from Testing.commands import assert_refused, run, small_pair
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.cohort.labels import is_label_map
+from MultiModalRegLib.jobs.labels import is_label_map
 
 
 @pytest.fixture(autouse=True)

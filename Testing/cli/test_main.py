@@ -9,8 +9,8 @@ from PIL import Image
 from Testing.commands import ENVIRONMENT, assert_refused, contents, run, start
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.phantoms.torso import pet_ct_pair
 from MultiModalRegLib.registration.options import SETTINGS
-from MultiModalRegLib.studies.phantoms import pet_ct_pair
 
 
 def test_help_loads_no_heavy_library():

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from Testing.commands import assert_refused, contents, run
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.cohort import pair as pair_job
+from MultiModalRegLib.jobs import pair as pair_job
 
 REGISTER = "register ct.nrrd mr.nrrd --transform t.h5"
 

@@ -17,7 +17,7 @@ WITHOUT_A_GPU = """
 import sys
 sys.modules.update(dict.fromkeys(["SimpleITK", "pydicom", "nibabel", "vtk", "PIL"]))
 import MultiModalRegLib as mmr
-from MultiModalRegLib.studies.phantoms import mr_ct_pair
+from MultiModalRegLib.phantoms.torso import mr_ct_pair
 pair = mr_ct_pair(size=24)
 result = mmr.register(pair.fixed, pair.moving, model="deformable")
 print(result.device, result.device_reason)

@@ -9,7 +9,7 @@ from Testing.extension.update_lists import ROOT
 from Testing.scene import mrml
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.studies.phantoms import pet_ct_pair
+from MultiModalRegLib.phantoms.torso import pet_ct_pair
 
 
 def examples(language):

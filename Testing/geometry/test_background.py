@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from MultiModalRegLib.geometry.background import background_value, detect_padding, padding_value
-from MultiModalRegLib.studies.phantoms import phantom
+from MultiModalRegLib.phantoms.torso import phantom
 
 SIZE = (64, 48, 56)
 

@@ -7,7 +7,7 @@ from Testing.scene.test_mosaics import error_mm, view_nodes
 from Testing.stand_ins import desktop, qt
 from Testing.stand_ins.selectors import pick
 
-from MultiModalRegLib.mosaic import pipeline
+from MultiModalRegLib.mosaicing import pipeline
 
 
 @pytest.fixture

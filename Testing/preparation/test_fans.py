@@ -9,7 +9,7 @@ from Testing.fan_views import read_level, views_of
 import MultiModalRegLib as mmr
 from MultiModalRegLib.compute import run_on
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.mosaic.views import View, examine_view, resolutions
+from MultiModalRegLib.mosaicing.views import View, examine_view, resolutions
 from MultiModalRegLib.preparation import shadows
 
 

@@ -10,7 +10,7 @@ from Testing.compute.fixtures import awkward_grid, centred, motion, texture
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.studies.phantoms import centred_grid, phantom, phantom_pair
+from MultiModalRegLib.phantoms.torso import centred_grid, phantom, phantom_pair
 
 SIZE = (72, 54, 64)
 

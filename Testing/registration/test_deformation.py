@@ -22,9 +22,9 @@ from Testing.registration.cases import (
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine, map_points
+from MultiModalRegLib.phantoms.torso import DEFAULT_SIZE
 from MultiModalRegLib.preparation.ultrasound import is_ultrasound
 from MultiModalRegLib.registration import grids
-from MultiModalRegLib.studies.phantoms import DEFAULT_SIZE
 
 
 def deformed(fixed, moving, device, **settings):

@@ -12,7 +12,7 @@ from Testing.compute.oracles import BRIGHTEST
 from MultiModalRegLib.compute import Buffer
 from MultiModalRegLib.compute.source import constant
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.metrics.measures import Local, Parzen
+from MultiModalRegLib.measures.measures import Local, Parzen
 from MultiModalRegLib.preparation.pyramid import steepness
 from MultiModalRegLib.registration import grids
 from MultiModalRegLib.registration.bending import Bending, Penalty

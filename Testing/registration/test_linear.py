@@ -9,7 +9,7 @@ from Testing.registration.cases import SIZE, apart_mm, moved, part, places, scan
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.studies.phantoms import DEFAULT_SIZE, centred_grid, phantom
+from MultiModalRegLib.phantoms.torso import DEFAULT_SIZE, centred_grid, phantom
 
 CLOSE_MM = 1.0
 POINTS = torso().points

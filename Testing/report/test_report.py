@@ -12,11 +12,11 @@ from Testing.io import scanner
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine
+from MultiModalRegLib.phantoms.torso import phantom_pair
 from MultiModalRegLib.registration.result import Stage
 from MultiModalRegLib.report.overlays import Comparison
 from MultiModalRegLib.report.page import without_folders
 from MultiModalRegLib.report.planes import Shader
-from MultiModalRegLib.studies.phantoms import phantom_pair
 
 
 class Report(HTMLParser):

@@ -10,9 +10,9 @@ from Testing.scene import mrml
 from Testing.stand_ins.scenes import Session
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.phantoms.torso import mr_ct_pair
 from MultiModalRegLib.registration import pipeline
 from MultiModalRegLib.scene import SceneLogic
-from MultiModalRegLib.studies.phantoms import mr_ct_pair
 
 __all__ = ["logic", "nodes", "oracle", "pair", "scene", "session", "twin"]
 

@@ -8,7 +8,7 @@ from Testing.registration.cases import moved, scan, torso
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import about, affine
 from MultiModalRegLib.geometry.rotations import from_vectors
-from MultiModalRegLib.mosaic.options import PAIR_METRICS, VOXEL_METRICS
+from MultiModalRegLib.mosaicing.options import PAIR_METRICS, VOXEL_METRICS
 from MultiModalRegLib.studies import sweeps
 from MultiModalRegLib.studies.landscapes import METRICS
 

@@ -5,7 +5,7 @@ from Testing.compute.fixtures import awkward_grid, centred, deformation, motion,
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.studies.phantoms import phantom
+from MultiModalRegLib.phantoms.torso import phantom
 
 DTYPES = ["u1", "i1", "u2", "i2", ">i2", "u4", "i4", "u8", "i8", "f2", "f4", ">f4", "f8", "?"]
 SHAPE = (13, 16, 19)

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from .. import __version__
-from ..cohort.failures import one_line, printable
+from ..jobs.failures import one_line, printable
 from . import apply, batch, capture, demo, ellipses, landscape, mosaic, register, series, undo
 from .terminal import ERROR, INTERRUPTED, USAGE, say
 

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..cohort.arguments import CHOICES
 from ..errors import InputError
+from ..jobs.arguments import CHOICES
 from ..registration.options import SETTINGS
 from .flags import add_overwrite, add_settings, flag, given, path
 from .terminal import OK, progress_bar, say
@@ -50,8 +50,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from ..cohort.outputs import check_outputs
-    from ..cohort.point_files import is_point_file
+    from ..io.point_files import is_point_file
+    from ..jobs.outputs import check_outputs
 
     inputs = given(arguments, ["transform", "input", "like"]).values()
     check_outputs([arguments.output], inputs, arguments.overwrite, [arguments.output] if arguments.dicom else [])
@@ -64,7 +64,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _carry_points(arguments: Namespace) -> str:
-    from ..cohort.point_files import read_points
+    from ..io.point_files import read_points
     from ..transforms.files import read_transform
 
     for name in given(arguments, _FOR_VOLUMES):
@@ -77,8 +77,8 @@ def _carry_points(arguments: Namespace) -> str:
 
 
 def _carry_volume(arguments: Namespace) -> str:
-    from ..cohort.labels import is_label_map
     from ..io import read_volume
+    from ..jobs.labels import is_label_map
     from ..transforms.files import read_transform
     from ..transforms.resampling import resample
 

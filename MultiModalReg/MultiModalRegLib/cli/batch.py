@@ -8,13 +8,13 @@ Paths start at the manifest's folder. Run the command again to resume.
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from ..cohort.arguments import CHOICES
+from ..jobs.arguments import CHOICES
 from ..registration.options import SETTINGS
 from .flags import add_settings, given, path
 from .terminal import exit_code, log, progress_bar, say
 
 if TYPE_CHECKING:
-    from ..cohort.summary import Entry
+    from ..batch.summary import Entry
 
 _FORMATS = ("nii.gz", "nii", "nrrd", "mha")
 _MOST_SHOWN = 30
@@ -38,10 +38,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from ..cohort import summary
-    from ..cohort.batch import run_batch
-    from ..cohort.manifest import read_manifest
-    from ..cohort.rows import Defaults
+    from ..batch import summary
+    from ..batch.execution import run_batch
+    from ..batch.manifest import read_manifest
+    from ..batch.rows import Defaults
     from ..compute.progress import Progress
 
     defaults = Defaults(

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ..cohort.arguments import EXCLUSIONS, MASKS
+from ..jobs.arguments import EXCLUSIONS, MASKS
 from ..registration.options import SETTINGS
 from .flags import add_settings, given, path
 from .studies import add_pair_inputs, add_study_outputs, check_study_outputs, read_pair, write_study_outputs

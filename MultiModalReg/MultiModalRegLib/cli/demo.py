@@ -19,11 +19,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from ..cohort.outputs import check_outputs, write_together
     from ..io.files import checked_suffix
+    from ..jobs.outputs import check_outputs, write_together
+    from ..phantoms.torso import pet_ct_pair
     from ..registration.pipeline import register
     from ..report.overlays import Comparison, contact_sheet
-    from ..studies.phantoms import pet_ct_pair
     from ..transforms.linear import as_linear
     from ..transforms.resampling import resample
 

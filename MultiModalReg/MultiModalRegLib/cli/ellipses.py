@@ -20,12 +20,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from ..cohort.ellipse_files import read_ellipses
-    from ..cohort.outputs import check_outputs
     from ..io import read_volume, write_volume
     from ..io.files import suffix_of
     from ..io.volumes import check_volume_name
-    from ..transforms.ellipses import ellipse_mask
+    from ..jobs.outputs import check_outputs
+    from ..masks.ellipse_files import read_ellipses
+    from ..masks.ellipses import ellipse_mask
 
     check_volume_name(arguments.output)
     check_outputs([arguments.output], [arguments.volume, arguments.ellipses], arguments.overwrite)

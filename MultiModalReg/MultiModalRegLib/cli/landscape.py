@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import InputError
-from ..mosaic.options import MOSAIC_SETTINGS
+from ..mosaicing.options import MOSAIC_SETTINGS
 from ..registration.options import SETTINGS
 from .flags import add_settings, flag, given, path
 from .studies import (

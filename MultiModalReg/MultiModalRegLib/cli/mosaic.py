@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
 from ..errors import InputError
-from ..mosaic.options import MOSAIC_SETTINGS, MosaicOptions
+from ..mosaicing.options import MOSAIC_SETTINGS, MosaicOptions
 from .flags import add_overwrite, add_settings, given, path
 from .terminal import exit_code, run_job
 
@@ -35,8 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from ..cohort.patterns import matching
-    from ..cohort.stitching import MosaicJob, mosaic_inputs, surplus_outputs, transform_outputs
+    from ..jobs.patterns import matching
+    from ..jobs.stitching import MosaicJob, mosaic_inputs, surplus_outputs, transform_outputs
     from ..report.document import report_files
 
     # Windows' shells leave patterns to the program.

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ..cohort.arguments import CHOICES, OPTIONAL_FILES
+from ..jobs.arguments import CHOICES, OPTIONAL_FILES
 from ..registration.options import SETTINGS, Options
 from .flags import add_overwrite, add_settings, flag, given, path
 from .terminal import exit_code, run_job
@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from ..cohort.pair import PairJob
+    from ..jobs.pair import PairJob
 
     outputs = given(arguments, _OUTPUTS)
     if "report" in outputs:

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..cohort.arguments import CHOICES, EXCLUSIONS, MASKS
 from ..errors import InputError
+from ..jobs.arguments import CHOICES, EXCLUSIONS, MASKS
 from .flags import add_overwrite, flag, given, path
 from .terminal import say
 
@@ -36,15 +36,15 @@ def add_pair_inputs(parser: ArgumentParser, regions: Iterable[str] = REGIONS) ->
 
 
 def read_pair(inputs: dict[str, Path], arguments: Namespace, show: "ProgressCallback") -> dict[str, Any]:
-    from ..cohort.inputs import read_volumes, with_masks
     from ..compute.progress import Progress
+    from ..jobs.inputs import read_volumes, with_masks
 
     return with_masks(read_volumes(inputs, given(arguments, SERIES), Progress(show).part(0, 0)))
 
 
 def check_study_outputs(arguments: Namespace, inputs: Iterable[Path]) -> None:
-    from ..cohort.outputs import check_outputs
     from ..io.files import checked_suffix
+    from ..jobs.outputs import check_outputs
 
     outputs = given(arguments, _OUTPUTS)
     if not outputs:
@@ -55,7 +55,7 @@ def check_study_outputs(arguments: Namespace, inputs: Iterable[Path]) -> None:
 
 
 def write_study_outputs(study: "Landscape | Capture", arguments: Namespace, derivative: str | None = None) -> None:
-    from ..cohort.outputs import write_together
+    from ..jobs.outputs import write_together
     from ..report.studies import write_study
 
     outputs = given(arguments, _OUTPUTS).values()

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TextIO
 
-from ..cohort.failures import printable
+from ..jobs.failures import printable
 
 if TYPE_CHECKING:
-    from ..cohort.job import Job, Outcome
+    from ..jobs.job import Job, Outcome
 
 OK, ERROR, USAGE, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -59,8 +59,8 @@ def progress_bar() -> Iterator[Callable[[float, str], None]]:
 
 def run_job(job: "Job", overwrite: bool) -> "Outcome":
     """Check a job's outputs, run it under a progress bar, and tell how it went."""
-    from ..cohort.outputs import check_outputs
     from ..compute.progress import Progress
+    from ..jobs.outputs import check_outputs
 
     check_outputs(job.outputs.values(), job.inputs.values(), overwrite, job.output_folders)
     with progress_bar() as show:

@@ -28,9 +28,9 @@ def run(arguments: Namespace) -> int:
 
 
 def _pack(arguments: Namespace) -> None:
-    from ..cohort.outputs import check_outputs
     from ..io.undo import ROLES, check_undo_name, write_undo
-    from ..transforms.masks import clipped
+    from ..jobs.outputs import check_outputs
+    from ..masks.regions import clipped
 
     inputs = given(arguments, [*ROLES, *REGIONS])
     check_undo_name(arguments.output)
@@ -45,9 +45,9 @@ def _pack(arguments: Namespace) -> None:
 
 
 def _unpack(arguments: Namespace) -> None:
-    from ..cohort.outputs import check_outputs, write_together
     from ..io.undo import read_undo
     from ..io.volumes import check_volume_name, write_volume
+    from ..jobs.outputs import check_outputs, write_together
 
     outputs = [arguments.fixed, arguments.moving]
     for output in outputs:

@@ -8,7 +8,7 @@ import slicer
 
 from ..compute import select_device
 from ..errors import InputError
-from ..mosaic.options import MOSAIC_SETTINGS
+from ..mosaicing.options import MOSAIC_SETTINGS
 from ..scene import SceneLogic, SceneMosaic, view_poses
 from ..scene.mosaics import COMPOUNDED, POSES, MosaicJob, checked_mosaic_request
 from ..scene.nodes import Node, nodes_of, references

@@ -7,7 +7,7 @@ import numpy as np
 from ..compute import Buffer, Workspace
 from ..compute.device import teams_for_rows
 from ..compute.source import constant, record, rows, struct
-from ..metrics.measures import Measure, Parzen
+from ..measures.measures import Measure, Parzen
 from ..preparation.pyramid import Level
 from ..transforms.fields import Field, interpolate, point_teams
 from .grids import Grid, stencil

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..metrics.measures import Local, Parzen
+from ..measures.measures import Local, Parzen
 from .pair import Pair
 from .prior import Prior
 from .starts import jolted

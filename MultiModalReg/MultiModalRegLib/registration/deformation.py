@@ -6,7 +6,7 @@ import numpy as np
 
 from ..compute.progress import Progress
 from ..geometry.matrices import map_points
-from ..metrics.measures import Measure
+from ..measures.measures import Measure
 from ..preparation.scan import Scan
 from ..transforms.deformable import DeformableTransform, InverseTransform
 from ..transforms.fields import Field, turned

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..compute.progress import Progress
-from ..metrics.measures import Measure, Parzen
+from ..measures.measures import Measure, Parzen
 from .contest import Outcome, contest
 from .metric_choice import automatic_metric, judging_measure, mi_may_be_better, refining_measure, searching_measure
 from .prior import Prior

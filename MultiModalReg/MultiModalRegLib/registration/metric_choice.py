@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..metrics.measures import MEASURES, Local, Measure, Parzen
+from ..measures.measures import MEASURES, Local, Measure, Parzen
 from .contest import Outcome
 from .pair import Pair
 from .refinement import Refinement

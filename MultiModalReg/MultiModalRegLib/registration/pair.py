@@ -8,8 +8,8 @@ import numpy as np
 
 from ..compute import Workspace
 from ..errors import InputError
-from ..metrics.ascent import Ascent, Summits, climb
-from ..metrics.measures import Local, Measure, Parzen
+from ..measures.ascent import Ascent, Summits, climb
+from ..measures.measures import Local, Measure, Parzen
 from ..preparation.pyramid import Level, pyramid, shrink, steepness
 from ..preparation.samples import Outline, Samples
 from ..preparation.scan import Scan

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ..classic.preset import check_classic, classic_result
 from ..compute import DeviceChoice, Workspace, run_on
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..geometry.volume import Volume
 from ..preparation.scan import examine
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform, as_linear
-from .classic.preset import check_classic, classic_result
 from .deformation import check_node_spacing, deform
 from .linear import align
 from .metric_choice import deforming_measures

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..compute.progress import Progress
-from ..metrics.measures import Measure
+from ..measures.measures import Measure
 from .pair import Pair
 from .result import Stage
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..compute.progress import Progress
-from ..metrics.measures import Measure, Parzen
+from ..measures.measures import Measure, Parzen
 from .prior import Prior
 from .starts import starting_poses
 

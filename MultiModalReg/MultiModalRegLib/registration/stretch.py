@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..metrics.measures import Measure
+from ..measures.measures import Measure
 from .contest import scored
 from .metric_choice import judging_measure
 from .pair import Pair

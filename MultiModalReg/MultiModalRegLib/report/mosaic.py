@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import InputError
 from ..geometry.volume import Volume
 from ..io.files import FilePath
-from ..mosaic.result import Mosaic
+from ..mosaicing.result import Mosaic
 from .document import Part, Report, assemble, convergence, inputs, pictures
 from .overlays import checkerboard, fusion, labelled
 from .page import badge, section, table

@@ -163,7 +163,7 @@ class SceneLogic:
 
     def load_mosaic_sample(self) -> list[Node]:
         """Add four simulated ultrasound views whose headers are off by up to 20 mm and 20 degrees on each axis."""
-        from ..studies.fans import phantom_views
+        from ..phantoms.fans import phantom_views
 
         views = phantom_views(spacing_mm=1.25).views
         return [add_volume(self.scene, view, f"Sample view {number}") for number, view in enumerate(views, 1)]

@@ -9,8 +9,8 @@ import numpy as np
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
 from ..geometry.volume import Volume
-from ..mosaic.options import MOSAIC_SETTINGS, MosaicOptions, check_view_count
-from ..mosaic.result import Mosaic
+from ..mosaicing.options import MOSAIC_SETTINGS, MosaicOptions, check_view_count
+from ..mosaicing.result import Mosaic
 from ..registration.result import Verdict
 from ..transforms.linear import LinearTransform
 from . import view_poses
@@ -136,7 +136,7 @@ class MosaicJob:
         cancel: CancelCallback | None = None,
         on_poses: Callable[[Sequence[LinearTransform]], object] | None = None,
     ) -> Stitched:
-        from ..mosaic.pipeline import mosaic
+        from ..mosaicing.pipeline import mosaic
 
         report = Progress(progress, cancel)
         report(0, "Preparing. The first run also builds the kernels.")

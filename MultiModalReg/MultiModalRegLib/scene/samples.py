@@ -29,7 +29,7 @@ class Sample:
 
 
 def load_sample(scene: Scene) -> Sample:
-    from ..studies.phantoms import pet_ct_pair
+    from ..phantoms.torso import pet_ct_pair
 
     pair = pet_ct_pair()
     fixed, moving = add_volume(scene, pair.fixed, "Sample CT"), add_volume(scene, pair.moving, "Sample PET")

@@ -1,1 +1,1 @@
-"""Experiments on the engine, and phantoms with known answers to run them on."""
+"""Experiments on the engine: similarity landscapes and capture range."""

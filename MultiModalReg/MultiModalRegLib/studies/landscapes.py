@@ -6,20 +6,20 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..classic.constants import LEVELS, ClassicConstants
+from ..classic.nodes import Nodes
+from ..classic.nonrigid import NodePass
+from ..classic.passes import ClassicPair
+from ..classic.rigid import RigidPass
 from ..compute import Buffer, Workspace, run_on
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
 from ..geometry.matrices import affine, map_points, nearest_orthogonal
 from ..geometry.volume import Volume
-from ..metrics.ascent import Ascent, Tables, climb, climb_among
-from ..metrics.measures import MEASURES, Measure
+from ..measures.ascent import Ascent, Tables, climb, climb_among
+from ..measures.measures import MEASURES, Measure
 from ..preparation.samples import Samples
 from ..preparation.scan import Scan, examine
-from ..registration.classic.constants import LEVELS, ClassicConstants
-from ..registration.classic.nodes import Nodes
-from ..registration.classic.nonrigid import NodePass
-from ..registration.classic.passes import ClassicPair
-from ..registration.classic.rigid import RigidPass
 from ..registration.pair import Pair
 from ..transforms.base import Transform
 from ..transforms.linear import as_linear

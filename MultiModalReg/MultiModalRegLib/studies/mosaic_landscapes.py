@@ -12,12 +12,12 @@ from ..compute.source import constant
 from ..errors import InputError
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume, checked_volume
-from ..metrics.ascent import Ascent, climb_among
-from ..mosaic.objectives import VoxelWise
-from ..mosaic.options import PAIR_METRICS, VOXEL_METRICS, MosaicOptions, check_view_count
-from ..mosaic.overlaps import Ensemble
-from ..mosaic.strategies import pair_measure, view_moments
-from ..mosaic.views import COARSE, MIDDLE, View, examine_view, resolutions
+from ..measures.ascent import Ascent, climb_among
+from ..mosaicing.objectives import VoxelWise
+from ..mosaicing.options import PAIR_METRICS, VOXEL_METRICS, MosaicOptions, check_view_count
+from ..mosaicing.overlaps import Ensemble
+from ..mosaicing.strategies import pair_measure, view_moments
+from ..mosaicing.views import COARSE, MIDDLE, View, examine_view, resolutions
 from ..transforms.base import Transform
 from ..transforms.linear import as_linear
 from .sweeps import Landscape, Measured, Sweep, check_metric, checked_samples, checked_whole, displacements, launches

@@ -1,0 +1,1 @@
+"""Manifests of many jobs, and their execution."""

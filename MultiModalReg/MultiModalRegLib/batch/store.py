@@ -1,0 +1,160 @@
+"""A batch's output folder, with a record of what the batch wrote there and from what.
+
+Files are written in a hidden staging folder, then recorded, then moved into place. So after a kill at any moment,
+each file in place is whole and known to be the batch's own, and a row counts as done only if all its files are there.
+"""
+
+import errno
+import json
+import secrets
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
+
+from ..errors import InputError
+from ..io.atomic import DRAFT_PREFIX, checked_target, replacing
+from ..jobs.job import Outcome
+from ..jobs.outputs import check_series_output, input_error
+from .fingerprints import Fingerprint, output_fingerprint
+
+FORMAT_VERSION = 1
+_STATE = ".multimodalreg"
+
+
+@dataclass(frozen=True)
+class Record:
+    outputs: Mapping[str, Fingerprint] = field(default_factory=dict)
+    """By file name."""
+    outcome: Outcome | None = None
+    inputs: Mapping[str, Fingerprint] = field(default_factory=dict)
+    """By role."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    asked: Sequence[str] = ()
+    """The names of the files that were asked for. A job need not write all."""
+    earlier: Mapping[str, Fingerprint] = field(default_factory=dict)
+    """The batch's own files that this record's were about to replace."""
+
+
+def new_stage(folder: Path) -> Path:
+    """A name for a staging folder inside a batch's output folder."""
+    return folder / _STATE / f"stage-{secrets.token_hex(8)}"
+
+
+class Store:
+    """Groups of files by name: each row is a subfolder, and the name ``""`` is the top of the folder."""
+
+    def __init__(self, folder: Path, inputs: Iterable[Path], overwrite: bool) -> None:
+        self.folder = folder
+        self._state = folder / _STATE
+        self._overwrite = overwrite
+        self._inputs = set(map(_identity, inputs)) - {None}
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{self.folder} is a file. Give a folder for the outputs.")
+        self._state.mkdir(parents=True, exist_ok=True)
+        with (self._state / "lock").open("a") as lock:
+            if not _locked(lock):
+                raise InputError(f"Another batch is writing to {self.folder}. Wait for it, or choose another folder.")
+            self._sweep()
+            try:
+                yield
+            finally:
+                self._sweep()
+
+    def record(self, name: str) -> Record:
+        """Empty if there is none, or if it is damaged."""
+        try:
+            data = json.loads(self._record_file(name).read_bytes())
+            for key in ("outputs", "inputs", "earlier"):
+                data[key] = {entry: Fingerprint(**value) for entry, value in data[key].items()}
+            data["outcome"] = data["outcome"] and Outcome(**data["outcome"])
+            return Record(**data) if data.pop("version") == FORMAT_VERSION else Record()
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+            return Record()
+
+    def is_whole(self, name: str, record: Record) -> bool:
+        """Whether the record's files are all in place, and no older ones are."""
+        return self._own_files(name, record) == record.outputs
+
+    def check(self, name: str, files: Iterable[str]) -> None:
+        """Refuse to replace an input, and without ``overwrite`` any file that is not as this batch wrote it."""
+        folder, own = self.folder / name, self._own_files(name, self.record(name))
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is a file, but the row's folder needs that name. Give the row another id.")
+        for path in (folder / file for file in files if (folder / file).exists()):
+            if self._is_input(path):
+                raise input_error(path)
+            if path.is_dir():
+                check_series_output(path)
+            else:
+                checked_target(path)
+            if path.name not in own and not self._overwrite:
+                raise InputError(
+                    f"{path} exists, and is not as this batch wrote it. Move it, or pass --overwrite to replace it."
+                )
+
+    def publish(self, name: str, stage: Path, record: Record) -> None:
+        """Move the record's files from ``stage`` into place, and remove the batch's own that they outdate."""
+        self.check(name, record.outputs)
+        folder, own = self.folder / name, self._own_files(name, self.record(name))
+        folder.mkdir(exist_ok=True)
+        with replacing(self._record_file(name)) as draft:
+            draft.write_text(json.dumps({"version": FORMAT_VERSION, **asdict(replace(record, earlier=own))}), "utf-8")
+        for file in own.keys() - record.outputs.keys():
+            if not self._is_input(folder / file):
+                (folder / file).replace(stage / f"old-{file}")
+        for file in record.outputs:
+            if (stage / file).is_dir() and (folder / file).exists():
+                (folder / file).replace(stage / f"old-{file}")
+            (stage / file).replace(folder / file)
+        shutil.rmtree(stage, ignore_errors=True)
+
+    def _is_input(self, path: Path) -> bool:
+        return not self._inputs.isdisjoint(map(_identity, [path, *(path.iterdir() if path.is_dir() else ())]))
+
+    def _own_files(self, name: str, record: Record) -> dict[str, Fingerprint]:
+        own = {}
+        for file, known in (*record.earlier.items(), *record.outputs.items()):
+            path = self.folder / name / Path(file).name
+            if path.exists() and output_fingerprint(path, known).digest == known.digest:
+                own[path.name] = known
+        return own
+
+    def _record_file(self, name: str) -> Path:
+        return self._state / (f"row-{name}.json" if name else "summary.json")
+
+    def _sweep(self) -> None:
+        for stage in self._state.glob("stage-*"):
+            shutil.rmtree(stage, ignore_errors=True)
+        for draft in self._state.glob(f"{DRAFT_PREFIX}*"):
+            draft.unlink(missing_ok=True)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _locked(file: IO[str]) -> bool:
+    """Take a lock that ends with the process. Some network drives have none to offer, which is no reason to stop."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return error.errno not in (errno.EAGAIN, errno.EACCES)
+    return True

@@ -1,0 +1,68 @@
+"""One row's work, as this process or a cluster's worker does it."""
+
+import os
+import shutil
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Lock
+
+from .. import __version__
+from ..compute.progress import Progress
+from ..errors import Cancelled
+from ..io.files import existing
+from ..jobs.failures import one_line
+from ..jobs.job import Job
+from .fingerprints import input_fingerprint, output_fingerprint
+from .store import Record, new_stage
+
+# A registration uses the whole device, so a worker with several threads still takes its rows in turn.
+_device = Lock()
+
+
+@dataclass(frozen=True)
+class Task:
+    job: Job
+    """With bare file names as its outputs."""
+    folder: Path
+    """The batch's output folder."""
+    version: str = __version__
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A row's files, ready to be moved into place."""
+
+    stage: Path
+    record: Record
+
+
+Finished = Generator[tuple[int, Staged | str], None, None]
+"""For each task in any order: its index, and its files or the reason why there are none."""
+
+
+def run_here(tasks: Sequence[Task], progress: Progress) -> Finished:
+    for index, task in enumerate(tasks):
+        yield index, perform(task, progress.part(index / len(tasks), (index + 1) / len(tasks)))
+
+
+def perform(task: Task, progress: Progress | None = None) -> Staged | str:
+    if task.version != __version__:
+        return f"The worker has MultiModalReg {__version__}. Install {task.version} there."
+    # A worker that was given up for dead may still be writing, so each attempt has its own stage.
+    job, stage = task.job, new_stage(task.folder)
+    if not stage.parent.is_dir():
+        return f"The worker cannot see {task.folder}. All machines need the same paths to the files."
+    try:
+        inputs = {role: input_fingerprint(existing(path), task.folder) for role, path in job.inputs.items()}
+        stage.mkdir()
+        staged = {role: stage / name for role, name in job.outputs.items()}
+        with _device:
+            outcome = replace(job, outputs=staged).run(progress or Progress())
+        outputs = {staged[role].name: output_fingerprint(staged[role]) for role in outcome.written}
+        return Staged(stage, Record(outputs, outcome, inputs, job.settings(), job.output_names))
+    except Cancelled:
+        raise
+    except Exception as error:
+        shutil.rmtree(stage, ignore_errors=True)
+        return one_line(error).replace(f"{stage}{os.sep}", "")

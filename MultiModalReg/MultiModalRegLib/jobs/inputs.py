@@ -1,0 +1,31 @@
+"""The volumes of a pair, from their files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..compute.progress import Progress
+from ..geometry.volume import Volume
+from ..io import read_volume, undo
+from ..io.files import suffix_of
+from ..masks.regions import excluding
+from .arguments import EXCLUSIONS, MASKS
+
+
+def read_volumes(inputs: Mapping[str, Path], choices: Mapping[str, str], progress: Progress) -> dict[str, Volume]:
+    """Those of ``inputs`` that are volumes, by role."""
+    roles = [role for role in ("fixed", "moving", *MASKS, *EXCLUSIONS) if role in inputs]
+    volumes = {}
+    for index, role in enumerate(roles):
+        progress(index / len(roles), f"Reading the {role.replace('_', ' ')} volume")
+        own_half = role if suffix_of(inputs[role]) == undo.SUFFIX else None
+        volumes[role] = read_volume(inputs[role], choices.get(f"{role}_series", own_half))
+    return volumes
+
+
+def with_masks(volumes: Mapping[str, Volume]) -> dict[str, Volume]:
+    """The volumes as ``register`` takes them: each excluded region is cut out of its scan's mask."""
+    result = dict(volumes)
+    for side in ("fixed", "moving"):
+        if (region := result.pop(f"{side}_exclude", None)) is not None:
+            result[f"{side}_mask"] = excluding(region, volumes[side], within=volumes.get(f"{side}_mask"))
+    return result

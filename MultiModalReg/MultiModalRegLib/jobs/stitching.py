@@ -1,0 +1,109 @@
+"""Stitching files into a mosaic."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..compute import select_device
+from ..compute.progress import Progress
+from ..errors import InputError
+from ..geometry.volume import Volume
+from ..io import read_volume, write_volume
+from ..io.files import existing
+from ..io.volumes import check_volume_name
+from ..mosaicing.options import MosaicOptions, check_view_count
+from ..mosaicing.pipeline import mosaic
+from ..report.document import without_identifiers
+from ..report.mosaic import mosaic_report
+from ..transforms.files import read_transform
+from ..transforms.linear import as_linear
+from .job import Job, Outcome
+from .outputs import Writer, write_together
+from .pair import shown_name
+
+
+def mosaic_inputs(views: Sequence[Path], initial: Sequence[Path] = ()) -> dict[str, Path]:
+    check_view_count(len(views))
+    if initial and len(initial) != len(views):
+        raise InputError(f"There are {len(views)} views but {len(initial)} initial transforms. Give one for each view.")
+    return _numbered("view", views) | _numbered("initial", initial)
+
+
+def transform_outputs(folder: Path, count: int) -> dict[str, Path]:
+    digits = max(2, len(str(count)))
+    return _numbered("transform", [folder / f"view{number + 1:0{digits}}.h5" for number in range(count)])
+
+
+def surplus_outputs(folder: Path, count: int) -> dict[str, Path]:
+    """The transforms that a mosaic of more views left in the folder."""
+    found = {path for path in folder.glob("view*.h5") if re.fullmatch(r"view\d{2,3}", path.stem)}
+    return _numbered("surplus", sorted(found - set(transform_outputs(folder, count).values())))
+
+
+def _numbered(kind: str, paths: Sequence[Path]) -> dict[str, Path]:
+    return {f"{kind} {number}": path for number, path in enumerate(paths, 1)}
+
+
+@dataclass(frozen=True)
+class MosaicJob(Job):
+    """Inputs are ``mosaic_inputs``.
+
+    Outputs are ``mosaic`` and any of ``coverage``, ``transform_outputs``, and ``report`` with ``report_data``.
+    """
+
+    options: MosaicOptions = field(default_factory=MosaicOptions)
+
+    def __post_init__(self) -> None:
+        for role in self.outputs.keys() & {"mosaic", "coverage"}:
+            check_volume_name(self.outputs[role])
+
+    def settings(self) -> dict[str, Any]:
+        return asdict(self.options)
+
+    def run(self, progress: Progress) -> Outcome:
+        for path in self.inputs.values():
+            existing(path)
+        if self.options.device == "cuda":
+            select_device("cuda")
+        paths = {role: path for role, path in self.inputs.items() if role.startswith("view")}
+        initial = [as_linear(read_transform(path)) for role, path in self.inputs.items() if role not in paths]
+        views: list[Volume] = []
+        for role, path in paths.items():
+            progress(0.2 * len(views) / len(paths), f"Reading {role}")
+            views.append(read_volume(path))
+        files = without_identifiers(map(shown_name, paths.values()), views)
+        stitched = mosaic(
+            views,
+            initial=initial or None,
+            names=[f"{role} ({file})" for role, file in zip(paths, files, strict=True)],
+            progress=progress.part(0.2, 0.75),
+            cancel=progress.cancel,
+            **asdict(self.options),
+        )
+        writers: dict[str, Writer] = {f"transform {n}": each.save for n, each in enumerate(stitched.transforms, 1)}
+        compounded = None
+        if placed := [view for view in stitched.views if view.placed]:
+            compounded = stitched.compound(progress=progress.part(0.75, 0.9), cancel=progress.cancel)
+            writers["mosaic"] = partial(write_volume, compounded)
+            if "coverage" in self.outputs:
+                writers["coverage"] = partial(write_volume, stitched.coverage())
+        progress(0.9, "Writing")
+        if "report" in self.outputs:
+            report = mosaic_report(stitched, compounded, files)
+            writers |= {"report": report.write_html, "report_data": report.write_json}
+        written = [role for role in self.outputs if role in writers]
+        write_together({self.outputs[role]: writers[role] for role in written})
+        figures: dict[str, float | str] = {
+            "motion_mm": max((view.motion_mm for view in placed), default=0.0),
+            "motion_degrees": max((view.motion_degrees for view in placed), default=0.0),
+            "overlap": float(np.mean([pair.overlap for pair in stitched.pairs] or [0])),
+            "seconds": stitched.seconds,
+            "device": stitched.device,
+            "device_reason": stitched.device_reason,
+        }
+        return Outcome(str(stitched.verdict), stitched.reasons, figures, written)

@@ -1,0 +1,1 @@
+"""Ultrasound mosaics: the overlap graph, strategies, compounding and calibration."""

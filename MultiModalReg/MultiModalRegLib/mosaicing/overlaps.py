@@ -1,0 +1,101 @@
+"""The views of one mosaic together: how much they overlap, and samples of where they do."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..compute import Workspace
+from ..geometry import motions
+from ..measures.ascent import Ascent, Tables
+from ..preparation.samples import Outline
+from .graph import closest, forest, relative
+from .views import View
+
+LEAST_OVERLAP = 0.08
+_PROBES = 256
+_NEIGHBOURS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    workspace: Workspace
+    views: Sequence[View]
+    resolutions_mm: list[float]
+    check: Callable[[], None]
+
+    def __len__(self) -> int:
+        return len(self.views)
+
+    def part(self, indices: np.ndarray) -> "Ensemble":
+        return Ensemble(self.workspace, [self.views[index] for index in indices], self.resolutions_mm, self.check)
+
+    @cached_property
+    def radius_mm(self) -> float:
+        return float(np.mean([view.outline.radius_mm for view in self.views]))
+
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """Points spread over each view, as homogeneous columns."""
+        picks = (np.arange(_PROBES) * 0.6180339887) % 1
+        return np.array([view.cells[:, (picks * view.cells.shape[1]).astype(int)] for view in self.views])
+
+    def overlaps(self, poses: np.ndarray) -> np.ndarray:
+        """For all pairs of views, the share of the smaller one that both see clearly."""
+        reach = np.linalg.norm(self.probes[:, :3], axis=1).max(axis=1)
+        near = np.linalg.norm(poses[:, None, :3, 3] - poses[:, :3, 3], axis=2) < reach[:, None] + reach
+        np.fill_diagonal(near, False)
+        shares = np.zeros(near.shape)
+        for target, (view, back) in enumerate(zip(self.views, motions.inverse(poses), strict=True)):
+            depths = view.footprint.depths(self.probes[near[target]], back @ poses[near[target]])
+            shares[near[target], target] = (depths > 0).mean(axis=1)
+        return np.maximum(shares, shares.T)
+
+    def graph(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs worth comparing and their overlaps: each view's best, and the maximum spanning forest."""
+        overlaps = self.overlaps(poses)
+        every = np.argwhere(np.triu(overlaps) > 0)
+        tree = every[forest(len(self), every, overlaps[tuple(every.T)])[0]]
+        pairs = np.unique(np.vstack([closest(overlaps * (overlaps >= LEAST_OVERLAP), _NEIGHBOURS), tree]), axis=0)
+        return pairs, overlaps[tuple(pairs.T)]
+
+    def region(self, source: int, targets: Sequence[int] | np.ndarray, between: np.ndarray) -> tuple[Outline, float]:
+        """The part of a view that lies well inside any of some others, and its share of the view.
+
+        That is the eroded overlap: small steps move none of its samples out, so nothing is gained by sliding.
+        """
+        view = self.views[source]
+        depths = np.zeros(view.cells.shape[1], np.uint8)
+        for target, motion in zip(targets, between, strict=True):
+            np.maximum(depths, self.views[target].footprint.depths(view.cells, motion), out=depths)
+        inside = depths >= 2
+        if np.count_nonzero(inside) < 0.25 * np.count_nonzero(depths):
+            inside = depths >= 1
+        return view.outline.within(inside if inside.any() else ~inside), float(inside.mean())
+
+    def regions(self, pairs: np.ndarray, poses: np.ndarray) -> list[Outline]:
+        """The eroded overlap of each pair, in its first view."""
+        between = relative(poses, pairs)
+        return [self.region(a, [b], motion[None])[0] for (a, b), motion in zip(pairs, between, strict=True)]
+
+    def tables(
+        self,
+        regions: Sequence[Outline],
+        owners: Sequence[int] | np.ndarray,
+        level: int,
+        count: int,
+        patch_voxels: float,
+    ) -> Tables:
+        """Samples of each region from the view that owns it, and that level of all views."""
+        self.check()
+        patch_mm = patch_voxels * self.resolutions_mm[level]
+        drawn = [
+            region.draw(self.views[owner].levels[level], count, patch_mm, seed=index % 32)
+            for index, (region, owner) in enumerate(zip(regions, owners, strict=True))
+        ]
+        return Tables(self.workspace, drawn, [view.levels[level] for view in self.views])
+
+    def ascent(self, level: int, steps: int, tolerance: float = 0.02) -> Ascent:
+        resolution_mm = self.resolutions_mm[level]
+        return Ascent(steps, 1.5 * resolution_mm, tolerance * resolution_mm)

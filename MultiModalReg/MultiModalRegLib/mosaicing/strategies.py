@@ -1,0 +1,248 @@
+"""The four ways to refine the poses of overlapping views."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from ..compute.source import constant
+from ..measures.ascent import Ascent, Tables, climb_among
+from ..measures.measures import MEASURES, Measure
+from ..preparation.samples import Outline
+from ..registration import result
+from .compounding import compound_levels
+from .graph import chained, distances_mm, forest, relative
+from .links import JUDGE
+from .objectives import Objective, PairSum, VoxelWise
+from .optimisers import OPTIMISERS, Problem
+from .options import VOXEL_METRICS, MosaicOptions
+from .overlaps import Ensemble
+from .pose_graph import normalise
+from .views import COARSE, FINE, MIDDLE, View
+
+
+@dataclass(frozen=True)
+class Stage:
+    level: int
+    samples: int
+    """For each pair, or for each view where a view meets all its neighbours at once."""
+    tolerance: float
+    """As a share of the level's resolution."""
+
+
+# The stochastic pyramid: within each level of the Gaussian one, ever more samples.
+_PYRAMID = (
+    Stage(COARSE, 4096, 0.04),
+    Stage(MIDDLE, 4096, 0.04),
+    Stage(MIDDLE, 8192, 0.02),
+    Stage(FINE, 8192, 0.02),
+    Stage(FINE, 32768, 0.008),
+)
+Found = tuple[np.ndarray, list[float]]
+"""Poses, and the metric after each step to them."""
+_STEPS = 20
+# For all pairs together, which bounds the memory.
+_MOST_SAMPLES = 1 << 23
+_LIE_ROUNDS, _CYCLES = 3, 8
+# A mean residual of more than this share of the finest resolution starts another round of Lie normalisation.
+_HIGH_RESIDUAL = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement:
+    ensemble: Ensemble
+    options: MosaicOptions
+    tell: Callable[[float, np.ndarray], None]
+    """Gets the share of the work that is done, and the poses so far."""
+    convergence: list[result.Stage] = field(default_factory=list)
+
+    def run(self, poses: np.ndarray) -> np.ndarray:
+        strategies = {
+            "sequential": self._sequential,
+            "lie": self._lie,
+            "semi-simultaneous": self._semi_simultaneous,
+            "simultaneous": self._simultaneous,
+        }
+        return strategies[self.options.strategy](poses)
+
+    @property
+    def _stages(self) -> Sequence[Stage]:
+        """The search has done the work of the coarser levels."""
+        return [stage for stage in _PYRAMID if self.options.search == "local" or stage.level == FINE]
+
+    @property
+    def _measure(self) -> Measure:
+        return pair_measure(self.options.metric)
+
+    def _ascent(self, stage: Stage, steps: int = _STEPS) -> Ascent:
+        return self.ensemble.ascent(stage.level, steps, stage.tolerance)
+
+    def _optimised(self, objective: Objective, poses: np.ndarray, free: Sequence[int], ascent: Ascent) -> Found:
+        problem = Problem(objective, np.array(free), self.ensemble.radius_mm, self.ensemble.check)
+        return OPTIMISERS[self.options.optimiser](problem, poses, ascent), problem.history
+
+    def _note(self, stage: Stage, history: Sequence[float]) -> None:
+        name = f"{self.ensemble.resolutions_mm[stage.level]:.2g} mm, {stage.samples:,} samples"
+        self.convergence.append(result.Stage(name, tuple(history)))
+
+    def _levels(self) -> Iterator[tuple[float, list[Stage]]]:
+        levels = [list(stages) for _, stages in groupby(self._stages, lambda stage: stage.level)]
+        return ((number / len(levels), stages) for number, stages in enumerate(levels, 1))
+
+    def _sequential(self, poses: np.ndarray) -> np.ndarray:
+        pairs, overlaps = self.ensemble.graph(poses)
+        tree = pairs[forest(len(poses), pairs, overlaps)[0]]
+        return chained(poses, tree, self._register_pairs(tree, poses))
+
+    def _lie(self, poses: np.ndarray) -> np.ndarray:
+        radius_mm = self.ensemble.radius_mm
+        for round in range(_LIE_ROUNDS):
+            pairs, overlaps = self.ensemble.graph(poses)
+            if not len(pairs):
+                break
+            measured = self._register_pairs(pairs, poses)
+            poses, _ = normalise(poses, pairs, measured, overlaps, radius_mm)
+            self.tell((round + 1) / _LIE_ROUNDS, poses)
+            squares = distances_mm(relative(poses, pairs), measured, radius_mm) ** 2
+            if np.average(squares, weights=overlaps) <= (_HIGH_RESIDUAL * self.ensemble.resolutions_mm[FINE]) ** 2:
+                break
+        return poses
+
+    def _register_pairs(self, pairs: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """Each pair on its own, on the eroded overlap that it has at the start."""
+        between, regions = relative(poses, pairs), self.ensemble.regions(pairs, poses)
+        for stage in self._stages:
+            with self.ensemble.workspace.scope():
+                tables = self._pair_tables(regions, pairs, stage)
+                between, history = self._align(tables, pairs[:, 1], between, self._ascent(stage))
+            self._note(stage, history)
+        return between
+
+    def _pair_tables(self, regions: list[Outline], pairs: np.ndarray, stage: Stage) -> Tables:
+        count = min(stage.samples, max(_MOST_SAMPLES // len(pairs) // 2048 * 2048, 4096))
+        return self.ensemble.tables(regions, pairs[:, 0], stage.level, count, self._measure.patch_voxels)
+
+    def _align(self, tables: Tables, targets: np.ndarray, between: np.ndarray, ascent: Ascent) -> Found:
+        """Improve the motion from each set of samples to its target."""
+        if self.options.optimiser == "gauss-newton":
+            summits = climb_among(tables, np.arange(len(targets)), targets, between, self._measure, ascent)
+            assert summits.histories is not None
+            histories = [each[:steps].tolist() for each, steps in zip(summits.histories, summits.steps, strict=True)]
+            return summits.poses, _mean_history(histories)
+        found = []
+        for source, motion in enumerate(between):
+            alone = PairSum(
+                tables, np.array([[0, 1]]), np.array([source]), targets[[source]], np.ones(1), self._measure
+            )
+            found.append(self._optimised(alone, np.array([motion, np.eye(4)]), [0], ascent))
+        return np.array([poses[0] for poses, _ in found]), _mean_history([history for _, history in found])
+
+    def _simultaneous(self, poses: np.ndarray) -> np.ndarray:
+        everyone = range(len(poses))
+        for done, stages in self._levels():
+            pairs, overlaps = self.ensemble.graph(poses)
+            if not len(pairs):
+                break
+            voxel_wise = self.options.metric in VOXEL_METRICS
+            regions = [] if voxel_wise else self.ensemble.regions(pairs, poses)
+            for stage in stages:
+                with self.ensemble.workspace.scope():
+                    objective: Objective
+                    if voxel_wise:
+                        objective = self._voxel_wise(np.unique(pairs), pairs, overlaps, poses, stage)
+                    else:
+                        tables = self._pair_tables(regions, pairs, stage)
+                        objective = PairSum(tables, pairs, np.arange(len(pairs)), pairs[:, 1], overlaps, self._measure)
+                    poses, history = self._optimised(objective, poses, everyone, self._ascent(stage))
+                self._note(stage, history)
+                self.tell(done * (stages.index(stage) + 1) / len(stages), poses)
+        return poses
+
+    def _semi_simultaneous(self, poses: np.ndarray) -> np.ndarray:
+        """Each cycle gives every view a few steps toward its neighbours, and the next cycle gives it more."""
+        for number, stage in enumerate(self._stages):
+            cycles = []
+            for cycle in range(_CYCLES):
+                before, ascent = poses, self._ascent(stage, 4 + 2 * cycle)
+                pairs, overlaps = self.ensemble.graph(poses)
+                ends = []
+                for view in np.unique(pairs):
+                    with self.ensemble.workspace.scope():
+                        poses, history = self._move_one(view, pairs, overlaps, poses, stage, ascent)
+                    ends += history[-1:]
+                cycles.append(sum(ends) / max(len(ends), 1))
+                self.tell((number + (cycle + 1) / _CYCLES) / len(self._stages), poses)
+                if distances_mm(poses, before, self.ensemble.radius_mm).max() < 3 * ascent.tolerance_mm:
+                    break
+            self._note(stage, cycles)
+        return poses
+
+    def _move_one(
+        self, view: int, pairs: np.ndarray, overlaps: np.ndarray, poses: np.ndarray, stage: Stage, ascent: Ascent
+    ) -> Found:
+        ensemble = self.ensemble
+        if self.options.metric in VOXEL_METRICS:
+            return self._optimised(self._voxel_wise([view], pairs, overlaps, poses, stage), poses, [view], ascent)
+        others, weights = _neighbours(view, pairs, overlaps)
+        own = np.column_stack([np.full(len(others), view), others])
+        if self.options.neighbours == "separate":
+            tables = self._pair_tables(ensemble.regions(own, poses), own, stage)
+            objective = PairSum(tables, own, np.arange(len(own)), others, weights, self._measure)
+            return self._optimised(objective, poses, [view], ascent)
+        between = relative(poses, own)
+        level = ensemble.views[view].levels[stage.level]
+        layers = [ensemble.views[other].levels[stage.level] for other in others]
+        patch_mm = self._measure.patch_voxels * ensemble.resolutions_mm[stage.level]
+        samples = ensemble.region(view, others, between)[0].draw(level, 2 * stage.samples, patch_mm)
+        tables = Tables(ensemble.workspace, [samples], [compound_levels(ensemble.workspace, level, layers, between)])
+        poses = poses.copy()
+        (motion,), history = self._align(tables, np.zeros(1, int), np.eye(4)[None], ascent)
+        poses[view] = poses[view] @ motion
+        return poses, history
+
+    def _voxel_wise(
+        self,
+        views: Sequence[int] | np.ndarray,
+        pairs: np.ndarray,
+        overlaps: np.ndarray,
+        poses: np.ndarray,
+        stage: Stage,
+    ) -> VoxelWise:
+        groups, regions, sizes = [], [], []
+        for view in views:
+            others = _neighbours(view, pairs, overlaps)[0][: constant("MAX_STACK") - 1]
+            region, share = self.ensemble.region(view, others, np.linalg.inv(poses[others]) @ poses[view])
+            groups.append([view, *others])
+            regions.append(region)
+            sizes.append(share / len(poses))
+        tables = self.ensemble.tables(regions, views, stage.level, 2 * stage.samples, 0.0)
+        return VoxelWise(tables, groups, np.array(sizes), self.options.metric, self._moments)
+
+    @cached_property
+    def _moments(self) -> np.ndarray:
+        return view_moments(self.ensemble.views)
+
+
+def pair_measure(metric: str) -> Measure:
+    return JUDGE if metric == "lncc" else MEASURES[metric]
+
+
+def view_moments(views: Sequence[View]) -> np.ndarray:
+    """Each view's mean and standard deviation."""
+    present = [view.outline.voxels[view.outline.voxels >= 0] for view in views]
+    return np.array([(voxels.mean(), voxels.std()) for voxels in present])
+
+
+def _mean_history(histories: list[list[float]]) -> list[float]:
+    """One that has ended keeps its last value."""
+    steps = range(max(map(len, histories)))
+    return [float(np.mean([each[min(step, len(each) - 1)] for each in histories if each])) for step in steps]
+
+
+def _neighbours(view: int, pairs: np.ndarray, overlaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The views that are paired with one, and their overlaps, from the largest on."""
+    mine = np.flatnonzero((pairs == view).any(axis=1))
+    mine = mine[np.argsort(-overlaps[mine], kind="stable")]
+    return pairs[mine].sum(axis=1) - view, overlaps[mine]

@@ -1,0 +1,1 @@
+"""Sample data whose answer is known exactly."""
