@@ -202,6 +202,7 @@ set(MODULE_PYTHON_SCRIPTS
   )
 
 set(MODULE_PYTHON_RESOURCES
+  MultiModalRegLib/__init__.pyi
   MultiModalRegLib/compute/kernels/ascent.cuh
   MultiModalRegLib/compute/kernels/classic.cu
   MultiModalRegLib/compute/kernels/climb.cu

@@ -10,7 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 MODULE = ROOT / "MultiModalReg"
 COMMAND = "python Testing/extension/update_lists.py"
-_SHIPPED = {".py", ".cu", ".cuh", ".typed", ".txt", ".png", ".svg", ".json", ".html", ".css", ".js", ".csv"}
+_SHIPPED = {".py", ".pyi", ".cu", ".cuh", ".typed", ".txt", ".png", ".svg", ".json", ".html", ".css", ".js", ".csv"}
 
 
 def expected_files():

@@ -1,0 +1,42 @@
+# The public names. __init__.py loads each from here on first use.
+from .classic.constants import ClassicConstants as ClassicConstants
+from .classic.passes import classic_nodes as classic_nodes
+from .classic.passes import classic_passes as classic_passes
+from .compute import configure as configure
+from .compute import select_device as select_device
+from .errors import Cancelled as Cancelled
+from .errors import DeviceError as DeviceError
+from .errors import InputError as InputError
+from .geometry.volume import Volume as Volume
+from .io import list_series as list_series
+from .io import read_volume as read_volume
+from .io import write_volume as write_volume
+from .io.dicom.derived import write_dicom_series as write_dicom_series
+from .io.undo import read_undo as read_undo
+from .io.undo import write_undo as write_undo
+from .masks.ellipses import ellipse_mask as ellipse_mask
+from .masks.regions import clipped as clipped
+from .masks.regions import excluding as excluding
+from .mosaicing.calibration import calibrate_probe as calibrate_probe
+from .mosaicing.options import MosaicOptions as MosaicOptions
+from .mosaicing.pipeline import mosaic as mosaic
+from .mosaicing.result import Mosaic as Mosaic
+from .registration.options import Options as Options
+from .registration.pipeline import register as register
+from .registration.result import Result as Result
+from .registration.result import Verdict as Verdict
+from .report.mosaic import write_mosaic_report as write_mosaic_report
+from .report.registration import write_report as write_report
+from .report.studies import write_study as write_study
+from .studies.capture import capture_range as capture_range
+from .studies.landscapes import landscape as landscape
+from .studies.mosaic_landscapes import mosaic_landscape as mosaic_landscape
+from .transforms.base import Transform as Transform
+from .transforms.deformable import DeformableTransform as DeformableTransform
+from .transforms.deformable import jacobian as jacobian
+from .transforms.dicom_files import write_dicom_registration as write_dicom_registration
+from .transforms.files import read_transform as read_transform
+from .transforms.linear import LinearTransform as LinearTransform
+from .transforms.resampling import resample as resample
+
+__version__: str
