@@ -50,6 +50,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/errors.py
   MultiModalRegLib/geometry/__init__.py
   MultiModalRegLib/geometry/background.py
+  MultiModalRegLib/geometry/kinds.py
   MultiModalRegLib/geometry/landmarks.py
   MultiModalRegLib/geometry/matrices.py
   MultiModalRegLib/geometry/motions.py
@@ -84,7 +85,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/jobs/failures.py
   MultiModalRegLib/jobs/inputs.py
   MultiModalRegLib/jobs/job.py
-  MultiModalRegLib/jobs/labels.py
   MultiModalRegLib/jobs/outputs.py
   MultiModalRegLib/jobs/pair.py
   MultiModalRegLib/jobs/patterns.py

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from Testing.commands import assert_refused, run, small_pair
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.jobs.labels import is_label_map
+from MultiModalRegLib.geometry.kinds import guess_kind
 
 
 @pytest.fixture(autouse=True)
@@ -49,9 +49,9 @@ def test_labels_under_a_copy_of_their_scans_header_are_not_mixed(pair):
 
 def test_an_atlas_is_a_label_map_and_a_scan_is_not():
     atlas = (np.indices((24, 24, 24)) // 4 * np.reshape([1, 10, 100], (3, 1, 1, 1))).sum(axis=0)
-    assert is_label_map(mmr.Volume(atlas.astype(np.float32), np.eye(4)))
-    assert not is_label_map(mmr.Volume(atlas / 7, np.eye(4)))
-    assert not is_label_map(mmr.Volume(np.pad(small_pair().moving.array, 30), np.eye(4)))
+    assert guess_kind(mmr.Volume(atlas.astype(np.float32), np.eye(4))) == "labels"
+    assert guess_kind(mmr.Volume(atlas / 7, np.eye(4))) == "intensities"
+    assert guess_kind(mmr.Volume(np.pad(small_pair().moving.array, 30), np.eye(4))) == "intensities"
 
 
 def test_points_go_either_way(pair):

@@ -78,7 +78,6 @@ def _carry_points(arguments: Namespace) -> str:
 
 def _carry_volume(arguments: Namespace) -> str:
     from ..io import read_volume
-    from ..jobs.labels import is_label_map
     from ..transforms.files import read_transform
     from ..transforms.resampling import resample
 
@@ -96,7 +95,7 @@ def _carry_volume(arguments: Namespace) -> str:
         write = _writer(arguments, volume, like)
         interpolation = arguments.interpolation or "auto"
         if interpolation == "auto":
-            interpolation = "labels" if is_label_map(volume) else "linear"
+            interpolation = "labels" if volume.kind == "labels" else "linear"
         carried = resample(
             volume,
             transform.inverse() if arguments.inverse else transform,

@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from itertools import product
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from ..errors import InputError
 from .matrices import checked_matrix, map_points
 
 MAX_VOXELS = 2**31
+
+Kind = Literal["intensities", "labels", "dose"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +24,8 @@ class Volume:
     array: np.ndarray
     ijk_to_ras: np.ndarray
     _: KW_ONLY
+    kind: Kind = "intensities"
+    """What the voxels hold, which decides how they are resampled."""
     padding: float | None = None
     """The value that the source declares for voxels that were not measured."""
     modality: str = ""
@@ -34,8 +39,14 @@ class Volume:
     """The patient's name, birth date and accession number from the header, so that reports can leave them out."""
     segments: tuple[tuple[str, str], ...] = ()
     """The keys and values with which a segmentation file of Slicer's describes its labels."""
+    doubts: tuple[str, ...] = ()
+    """Sentences on what the header leaves ambiguous. Each is a reason to check a registration of this volume."""
+    forms: object = None
+    """What ``read_volume`` keeps of how a header states the grid, for a volume written on that grid to repeat."""
 
     def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise InputError(f"A volume's kind is one of {', '.join(get_args(Kind))}, not {self.kind!r}.")
         object.__setattr__(self, "array", _checked_voxels(self.array))
         object.__setattr__(self, "ijk_to_ras", checked_matrix(self.ijk_to_ras, "The voxel-to-world matrix"))
 

@@ -9,18 +9,22 @@ from typing import Any
 from ..geometry.volume import Volume
 
 _VERSION = "MultiModalReg/1"
+_LONGEST = 79
 
 
 def note_for(volume: Volume) -> str:
     """At most 79 characters, to fit NIfTI's description."""
     words = [_VERSION]
-    if re.fullmatch(r"\w{1,8}", volume.modality, re.ASCII):
-        words.append(f"modality={volume.modality}")
+    if volume.kind != "intensities":
+        words.append(volume.kind)
     if volume.padding is not None:
         words.append(f"padding={float(volume.padding)!r}")
     if not volume.oriented:
         words.append("unoriented")
-    return " ".join(words)
+    note = " ".join(words)
+    with_modality = f"{note} modality={volume.modality}"
+    fits = re.fullmatch(r"\w{1,8}", volume.modality, re.ASCII) and len(with_modality) <= _LONGEST
+    return with_modality if fits else note
 
 
 def fields_in(note: str) -> dict[str, Any]:
@@ -28,6 +32,9 @@ def fields_in(note: str) -> dict[str, Any]:
     words = dict(word.partition("=")[::2] for word in note.split())
     fields: dict[str, Any] = {}
     if _VERSION in words:
+        for kind in ("labels", "dose"):
+            if kind in words:
+                fields["kind"] = kind
         if "modality" in words:
             fields["modality"] = words["modality"]
         if "padding" in words:

@@ -1,10 +1,12 @@
 """Reading and writing volumes, whatever their format."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
+from ..geometry.kinds import guess_kind
 from ..geometry.volume import Volume
 from . import itk_images, nifti, undo
 from .atomic import replacing
@@ -20,7 +22,11 @@ def read_volume(path: FilePath, series: str | int | None = None) -> Volume:
     Where DICOM holds several volumes, ``series`` chooses one, by its key in ``list_series`` or by its series' UID.
     Of an UNDO pair it chooses ``fixed`` or ``moving``.
     """
-    source = existing(path)
+    volume = _read(existing(path), series)
+    return replace(volume, kind=guess_kind(volume))
+
+
+def _read(source: Path, series: str | int | None) -> Volume:
     if source.is_file() and suffix_of(source) == undo.SUFFIX:
         return undo.read_role(source, series)
     if not is_image_file(source):
