@@ -24,7 +24,8 @@ def as_path(path: FilePath) -> Path:
 def existing(path: FilePath) -> Path:
     result = as_path(path)
     if not result.exists():
-        raise InputError(f"{result} does not exist. Check the name and the folder.")
+        message = f"{result} does not exist. Check the name and the folder."
+        raise InputError(message, path=result, public="It does not exist.")
     return result
 
 
@@ -56,11 +57,13 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
     except (FileError, MemoryError):
         raise
     except InputError as error:
-        raise FileError(f"{path}: {error}") from None
+        raise FileError(f"{path}: {error}", path=path, public=error.public) from None
     except faults as error:
         if isinstance(error, OSError) and error.strerror:
-            raise FileError(f"{path} cannot be read: {error.strerror}.") from error
-        raise FileError(f"{path} is damaged or truncated ({cause_of(error)}). Copy or export it again.") from error
+            message = f"{path} cannot be read: {error.strerror}."
+            raise FileError(message, path=path, public="The system refuses to read it.") from error
+        message = f"{path} is damaged or truncated ({cause_of(error)}). Copy or export it again."
+        raise FileError(message, path=path, public="It is damaged or truncated.") from error
 
 
 def cause_of(error: Exception) -> str:
