@@ -71,6 +71,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/dicom/stacks.py
   MultiModalRegLib/io/files.py
   MultiModalRegLib/io/itk_images.py
+  MultiModalRegLib/io/itk_names.py
   MultiModalRegLib/io/nifti.py
   MultiModalRegLib/io/notes.py
   MultiModalRegLib/io/point_files.py

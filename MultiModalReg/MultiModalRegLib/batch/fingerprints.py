@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..io import transform_files
-from ..io.files import suffix_of
+from ..io.files import contents, suffix_of
 from ..io.volumes import WRITABLE_SUFFIXES
 
 # Files that stand for themselves alone, and that are no part of a DICOM series beside them.
@@ -41,11 +41,18 @@ def input_fingerprint(path: Path, outputs: Path, known: Fingerprint | None = Non
 
 def output_fingerprint(path: Path, known: Fingerprint | None = None) -> Fingerprint:
     """Of a file, or a folder of files. It survives a move to another name."""
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    files = sorted(_tree(path)) if path.is_dir() else [path]
     stamp = _hash([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)])
     if known and known.stamp == stamp:
         return known
     return Fingerprint(stamp, _hash([file.is_file() and _digest(file) for file in files]))
+
+
+def _tree(folder: Path) -> Iterator[Path]:
+    for entry in contents(folder):
+        yield entry
+        if entry.is_dir() and not entry.is_symlink():
+            yield from _tree(entry)
 
 
 def _files_behind(path: Path, outputs: Path) -> set[Path]:
@@ -56,7 +63,7 @@ def _files_behind(path: Path, outputs: Path) -> set[Path]:
     elif data := _data_file(path):
         return {path, data}
     else:
-        others = list(path.parent.iterdir())
+        others = contents(path.parent)
     kept = {file for file in others if suffix_of(file) not in _WHOLE and not file.name.startswith(".")}
     return set(filter(Path.is_file, kept | {path}))
 
@@ -71,7 +78,7 @@ def _data_file(header: Path) -> Path | None:
 
 def _walk(folder: Path, skipped: set[Path]) -> Iterator[Path]:
     skipped.add(folder.resolve())
-    for entry in folder.iterdir():
+    for entry in contents(folder):
         if not entry.is_dir():
             yield entry
         elif not entry.name.startswith(".") and entry.resolve() not in skipped:

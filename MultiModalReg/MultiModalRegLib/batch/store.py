@@ -4,16 +4,16 @@ Files are written in a hidden staging folder, then recorded, then moved into pla
 each file in place is whole and known to be the batch's own, and a row counts as done only if all its files are there.
 """
 
-import errno
 import json
 import secrets
 import shutil
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+
+import filelock
 
 from ..errors import InputError
 from ..io.atomic import DRAFT_PREFIX, checked_target, replacing
@@ -58,14 +58,18 @@ class Store:
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file. Give a folder for the outputs.")
         self._state.mkdir(parents=True, exist_ok=True)
-        with (self._state / "lock").open("a") as lock:
-            if not _locked(lock):
-                raise InputError(f"Another batch is writing to {self.folder}. Wait for it, or choose another folder.")
-            self._sweep()
+        with ExitStack() as held:
             try:
-                yield
-            finally:
-                self._sweep()
+                held.enter_context(filelock.FileLock(self._state / "lock", blocking=False))
+            except filelock.Timeout:
+                raise InputError(
+                    f"Another batch is writing to {self.folder}. Wait for it, or choose another folder."
+                ) from None
+            except (OSError, NotImplementedError):
+                pass  # Some network drives have no locks to offer, which is no reason to stop.
+            self._sweep()
+            held.callback(self._sweep)
+            yield
 
     def record(self, name: str) -> Record:
         """Empty if there is none, or if it is damaged."""
@@ -142,19 +146,3 @@ def _identity(path: Path) -> tuple[int, int] | None:
     except (OSError, ValueError):
         return None
     return status.st_dev, status.st_ino
-
-
-def _locked(file: IO[str]) -> bool:
-    """Take a lock that ends with the process. Some network drives have none to offer, which is no reason to stop."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return error.errno not in (errno.EAGAIN, errno.EACCES)
-    return True

@@ -1,8 +1,11 @@
 """What the commands print and return."""
 
+import errno
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from ..jobs.failures import printable
@@ -11,6 +14,7 @@ if TYPE_CHECKING:
     from ..jobs.job import Job, Outcome
 
 OK, ERROR, USAGE, FAILED, INTERRUPTED = 0, 1, 2, 3, 130
+_CLOSED_PIPE = (errno.EPIPE, errno.EINVAL)  # The second is what Windows says.
 
 
 def say(line: str, stream: TextIO | None = None) -> None:
@@ -18,8 +22,14 @@ def say(line: str, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     encoding = getattr(stream, "encoding", None) or "utf-8"
     indent = line[: len(line) - len(line.lstrip(" "))]
-    with suppress(BrokenPipeError):
+    try:
         print(indent + printable(line).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+    except OSError as error:
+        if error.errno not in _CLOSED_PIPE:
+            raise
+        # Python would fail once more on what is left in the buffer, and exit with a code of its own.
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def log(line: str) -> None:

@@ -12,6 +12,8 @@ FilePath = str | PathLike[str]
 LPS_SIGNS = (-1.0, -1.0, 1.0)
 """Turns RAS coordinates into LPS, and back."""
 
+_FILE_BROWSERS_OWN = {".ds_store", "thumbs.db", "desktop.ini"}
+
 
 def as_path(path: FilePath) -> Path:
     if not isinstance(path, str | PathLike):
@@ -27,6 +29,15 @@ def existing(path: FilePath) -> Path:
         message = f"{result} does not exist. Check the name and the folder."
         raise InputError(message, path=result, public="It does not exist.")
     return result
+
+
+def contents(folder: Path) -> list[Path]:
+    """What a folder holds, less what Finder and Explorer put into any folder that they show."""
+    return [
+        path
+        for path in sorted(folder.iterdir())
+        if path.name.lower() not in _FILE_BROWSERS_OWN and not path.name.startswith("._")
+    ]
 
 
 def suffix_of(path: Path) -> str:

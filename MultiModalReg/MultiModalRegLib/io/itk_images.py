@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume
 from .files import LPS_SIGNS, cause_of, reading, suffix_of
+from .itk_names import itk_name
 from .notes import fields_in, note_for
 from .voxels import check_gzip_end, check_length, check_shape
 
@@ -38,10 +39,10 @@ class _Voxels:
 def read(path: Path) -> Volume:
     import SimpleITK as sitk
 
-    with reading(path, RuntimeError, ValueError):
+    with reading(path, RuntimeError, ValueError), itk_name(path) as name:
         reader = sitk.ImageFileReader()
         reader.SetImageIO("NrrdImageIO" if _is_nrrd(path) else "MetaImageIO")
-        reader.SetFileName(_itk_name(path))
+        reader.SetFileName(name)
         fields, offset = _header(path)
         size = [int(count) for count in fields.get("sizes", fields.get("dimsize", "")).split()]
         if not size or not (_is_nrrd(path) or fields.get("elementdatafile")):
@@ -87,9 +88,9 @@ def write(volume: Volume, array: np.ndarray, path: Path) -> None:
     for key, value in volume.segments if _is_nrrd(path) else ():
         image.SetMetaData(key, value)
         image.SetMetaData(f"{key.partition('_')[0]}_Extent", " ".join(f"0 {count - 1}" for count in volume.size))
-    name = _itk_name(path)
     try:
-        sitk.WriteImage(image, name)
+        with itk_name(path) as name:
+            sitk.WriteImage(image, name)
     except RuntimeError as error:
         raise OSError(errno.EIO, cause_of(error), name) from error
     # ITK does not report every failed write.
@@ -99,13 +100,6 @@ def write(volume: Volume, array: np.ndarray, path: Path) -> None:
 
 def _is_nrrd(path: Path) -> bool:
     return suffix_of(path) in (".nrrd", ".nhdr")
-
-
-def _itk_name(path: Path) -> str:
-    try:
-        return str(path).encode().decode()
-    except UnicodeError:  # SimpleITK would abort the process.
-        raise InputError("The path is not valid Unicode. Rename the file or its folder.") from None
 
 
 def _header(path: Path) -> tuple[dict[str, str], int]:

@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..geometry.matrices import affine, checked_matrix
 from .atomic import replacing
 from .files import LPS_SIGNS, FilePath, as_path, cause_of, checked_suffix, existing, reading
+from .itk_names import itk_name
 
 SUFFIXES = (".h5", ".hdf5", ".tfm", ".txt", ".mat")
 
@@ -56,7 +57,8 @@ def write_itk_transform(transform: Any, path: FilePath) -> None:
         # ITK's transform files need a plain name, and their writers do not report a full disk.
         plain = Path(folder, "transform" + suffix)
         try:
-            sitk.WriteTransform(transform, str(plain))
+            with itk_name(plain) as name:
+                sitk.WriteTransform(transform, name)
             read_itk_transform(plain)
         except (RuntimeError, InputError) as error:
             raise OSError(errno.EIO, f"Writing failed. Is the disk full? ({cause_of(error)})", str(draft)) from error
@@ -81,7 +83,8 @@ def read_itk_transform(path: FilePath) -> Any:
         plain = Path(folder, "transform" + suffix)
         plain.write_bytes(content)
         try:
-            transform = sitk.ReadTransform(str(plain))
+            with itk_name(plain) as name:
+                transform = sitk.ReadTransform(name)
         except RuntimeError as error:
             raise InputError(
                 "The file is damaged or is not an ITK transform. Save it again from its source."

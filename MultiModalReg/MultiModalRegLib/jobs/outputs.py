@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..io.atomic import checked_target, replacing_all
+from ..io.files import contents
 from ..io.volumes import is_image_file
 
 Writer = Callable[[Path], object]
@@ -30,7 +31,7 @@ def check_outputs(
         if name in seen:
             raise InputError(f"{output} is named for two outputs. Give each its own name.")
         seen.add(name)
-        if not overwrite and (any(output.iterdir()) if output.is_dir() else output.exists()):
+        if not overwrite and (contents(output) if output.is_dir() else output.exists()):
             raise InputError(f"{output} exists. Pass --overwrite to replace it, or choose another name.")
 
 

@@ -20,7 +20,7 @@ from ...errors import InputError
 from ...geometry.background import measured
 from ...geometry.volume import Volume, checked_volume
 from ..atomic import checked_folder, replacing_folder
-from ..files import LPS_SIGNS, FilePath
+from ..files import LPS_SIGNS, FilePath, contents
 from .frames import normal_of
 from .objects import MAKER, code, decimals, declare_character_set, item, new_series, save_instance, take_over
 from .source import Source, source_of
@@ -68,7 +68,7 @@ def check_series_folder(folder: FilePath, *inputs: Volume) -> None:
     """Refuse a folder whose replacement would lose anything but an earlier output that is not among ``inputs``."""
     target = checked_folder(folder)
     in_use = {volume.source.tags.get("SeriesInstanceUID") for volume in inputs if isinstance(volume.source, Source)}
-    for path in target.iterdir() if target.exists() else ():
+    for path in contents(target) if target.exists() else ():
         series = _own_series(path)
         if series is None:
             raise InputError(f"{folder} holds other files, such as {path.name}. Give a new or an empty folder.")
