@@ -41,9 +41,12 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/compute/cache.py
   MultiModalRegLib/compute/cpu.py
   MultiModalRegLib/compute/cpu_build.py
+  MultiModalRegLib/compute/cpu_targets.py
   MultiModalRegLib/compute/cuda.py
   MultiModalRegLib/compute/cuda_build.py
   MultiModalRegLib/compute/device.py
+  MultiModalRegLib/compute/launchers.py
+  MultiModalRegLib/compute/nvidia.py
   MultiModalRegLib/compute/progress.py
   MultiModalRegLib/compute/settings.py
   MultiModalRegLib/compute/source.py
@@ -228,6 +231,8 @@ set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/py.typed
   Resources/Icons/MultiModalReg.png
   Resources/Scripts/batch.py
+  Resources/requirements-compiler.txt
+  Resources/requirements-gpu-cu13.txt
   Resources/requirements-gpu.txt
   Resources/requirements.txt
   )
@@ -237,6 +242,33 @@ slicerMacroBuildScriptedModule(
   SCRIPTS ${MODULE_PYTHON_SCRIPTS}
   RESOURCES ${MODULE_PYTHON_RESOURCES}
   WITH_GENERIC_TESTS
+  )
+
+# The CPU kernels are taken from the project's wheel, for which pip fetches the compiler.
+if(NOT PYTHON_EXECUTABLE)
+  find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+  set(PYTHON_EXECUTABLE ${Python3_EXECUTABLE})
+endif()
+set(wheel_dir ${CMAKE_CURRENT_BINARY_DIR}/wheel)
+set(prebuilt MultiModalRegLib/compute/prebuilt)
+set(module_dir ${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR})
+set(kernel_sources ${MODULE_PYTHON_SCRIPTS} ${MODULE_PYTHON_RESOURCES})
+list(FILTER kernel_sources INCLUDE REGEX "^MultiModalRegLib/compute/")
+add_custom_command(
+  OUTPUT kernels.stamp
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${wheel_dir} ${module_dir}/${prebuilt}
+  COMMAND ${PYTHON_EXECUTABLE} -m pip install --no-deps --no-compile --target ${wheel_dir} ${PROJECT_SOURCE_DIR}
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${wheel_dir}/${prebuilt} ${module_dir}/${prebuilt}
+  COMMAND ${CMAKE_COMMAND} -E touch kernels.stamp
+  DEPENDS ${kernel_sources}
+  COMMENT "Compiling the CPU kernels"
+  VERBATIM
+  )
+add_custom_target(${MODULE_NAME}Kernels ALL DEPENDS kernels.stamp)
+install(
+  DIRECTORY ${wheel_dir}/${prebuilt}/
+  DESTINATION ${Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR}/${prebuilt}
+  COMPONENT RuntimeLibraries
   )
 
 if(BUILD_TESTING)

@@ -18,8 +18,7 @@ from MultiModalRegLib.compute.cuda import usable_gpu
 def device_mb():
     gpu = usable_gpu()
     with gpu.current():
-        free, total = gpu.driver.mem_get_info()
-    return (total - free) / 1e6
+        return gpu.launcher.used_bytes() / 1e6
 
 
 def main():

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -7,10 +8,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from Testing.compute.drivers import install_driver
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib import compute
-from MultiModalRegLib.compute import settings
+from MultiModalRegLib.compute import cuda, launchers, settings
 from MultiModalRegLib.compute.device import OutOfMemory
 
 WITHOUT_A_GPU = """
@@ -34,13 +36,54 @@ def unconfigured(monkeypatch):
     monkeypatch.delenv("MULTIMODALREG_THREADS", raising=False)
 
 
-def test_without_a_gpu_or_file_readers_auto_says_why_and_cuda_is_refused():
+def test_without_a_gpu_or_file_readers_auto_just_says_cpu_and_cuda_is_refused():
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "PYTHONPATH": str(Path(mmr.__file__).parents[1])}
     automatic, refusal = subprocess.check_output([sys.executable, "-c", WITHOUT_A_GPU], env=environment).splitlines()
-    assert automatic.startswith(b"cpu CPU with")
-    assert b"no GPU can be used: " in automatic
+    assert re.fullmatch(rb"cpu CPU with \d+ threads?\.", automatic)
     assert refusal.startswith(b"No GPU can be used: ")
     assert refusal.endswith(b"Choose the device auto or cpu.")
+
+
+@pytest.fixture
+def unopened_gpu(monkeypatch):
+    monkeypatch.setattr(cuda, "_gpu", cuda._gpu.__wrapped__)
+
+
+def break_imports(monkeypatch, errors):
+    """Importing each named package raises its error."""
+
+    def find_spec(name, *_):
+        if name in errors:
+            raise errors[name]
+
+    for name in [name for name in sys.modules if name.partition(".")[0] in errors]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setattr(sys, "meta_path", [SimpleNamespace(find_spec=find_spec), *sys.meta_path])
+
+
+@pytest.mark.parametrize(
+    ("driver", "error", "cause"),
+    [
+        ({"status": 803}, None, "does not start (CUDA error 803)"),
+        ({"version": 11040}, None, "is for CUDA 11.4"),
+        ({}, ModuleNotFoundError("cuda"), 'add the extra "gpu"'),
+        ({}, FileNotFoundError("v11.2\\bin"), "do not load (FileNotFoundError: v11.2"),
+        ({}, RuntimeError("first\nsecond"), "do not load (RuntimeError: first)"),
+    ],
+)
+def test_no_fault_of_a_gpu_library_keeps_auto_from_the_cpu(monkeypatch, unopened_gpu, driver, error, cause):
+    install_driver(monkeypatch, **driver)
+    break_imports(monkeypatch, {"pycuda": error, "cuda": error})
+    choice = mmr.select_device()
+    assert choice.name == "cpu" and cause in choice.reason
+    with pytest.raises(mmr.DeviceError, match=re.escape(cause)):
+        mmr.select_device("cuda")
+
+
+def test_a_broken_pycuda_gives_way_to_nvidias_wheel(monkeypatch):
+    break_imports(monkeypatch, {"pycuda": FileNotFoundError("CUDA_PATH names a toolkit that is gone")})
+    monkeypatch.setattr(launchers, "BindingsLauncher", lambda: "the wheel")
+    assert launchers.open_launcher() == "the wheel"
 
 
 def test_what_does_not_fit_on_the_gpu_runs_on_the_cpu_unless_the_gpu_was_asked_for(monkeypatch):

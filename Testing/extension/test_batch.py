@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 from Testing.stand_ins import pip
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib import cli
+from MultiModalRegLib.panel import installation
 
 
 def test_exit_codes_are_the_command_lines(batch, pair, capsys):
@@ -25,6 +28,13 @@ def test_slicer_exits_whatever_is_raised(batch, monkeypatch, error, code):
 
     monkeypatch.setattr(cli, "main", main)
     assert batch("demo") == code
+
+
+def test_those_who_have_python_gdcm_are_told_how_to_remove_it(batch, capsys, monkeypatch):
+    monkeypatch.setattr(installation, "sys", SimpleNamespace(platform="linux"))
+    pip.versions["python-gdcm"] = "3.0.24"
+    assert batch("--version") == 0
+    assert "pip uninstall -y python-gdcm" in capsys.readouterr().err
 
 
 def test_missing_packages_are_installed_only_on_request_and_without_a_dialog(batch, capsys):

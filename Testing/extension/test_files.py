@@ -27,5 +27,7 @@ def test_catalogue_entry_and_its_pictures():
     cmake = (ROOT / "CMakeLists.txt").read_text(encoding="utf-8")
     assert {"$schema", "category", "scm_url"} <= entry.keys()
     assert f'EXTENSION_HOMEPAGE "{entry["scm_url"].removesuffix(".git")}"' in cmake
-    pictures = re.findall(r'/raw/main/([^"]+)', cmake)
+    # The Extensions Index wants this name for the repository, and reads the pictures' addresses as literal text.
+    assert entry["scm_url"].endswith("/SlicerMultiModalReg.git")
+    pictures = re.findall(rf'"{entry["scm_url"].removesuffix(".git")}/raw/main/([^"]+)', cmake)
     assert len(pictures) == 2 and all(Image.open(ROOT / name).width >= 128 for name in pictures)

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("application")
 BARE_SLICER = """
 import sys
 sys.path[:0] = sys.argv[1:]
-unbundled = ["ziglang", "platformdirs", "tqdm", "nibabel", "gdcm", "pycuda", "cuda"]
+unbundled = ["ziglang", "platformdirs", "tqdm", "nibabel", "filelock", "pycuda", "cuda"]
 sys.modules.update(dict.fromkeys(unbundled))
 from Testing.stand_ins import desktop, scenes
 session = scenes.Session()

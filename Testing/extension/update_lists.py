@@ -10,16 +10,15 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 MODULE = ROOT / "MultiModalReg"
 COMMAND = "python Testing/extension/update_lists.py"
+_EXTRAS = ("compiler", "gpu", "gpu-cu13")
 _SHIPPED = {".py", ".pyi", ".cu", ".cuh", ".typed", ".txt", ".png", ".svg", ".json", ".html", ".css", ".js", ".csv"}
 
 
 def expected_files():
     """Each generated file's path, with the text that it should hold."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    lists = {
-        "requirements.txt": project["dependencies"],
-        "requirements-gpu.txt": project["optional-dependencies"]["cuda"],
-    }
+    lists = {"requirements.txt": project["dependencies"]}
+    lists |= {f"requirements-{name}.txt": project["optional-dependencies"][name] for name in _EXTRAS}
     files = {
         MODULE / "Resources" / name: "\n".join([f'# Written from pyproject.toml by "{COMMAND}".', *lines, ""])
         for name, lines in lists.items()

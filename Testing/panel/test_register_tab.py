@@ -226,6 +226,20 @@ def test_settings_and_result_survive_the_scene(session, tab, scene, twin, oracle
     assert tab.result.chosen.widget.nodeCount() == 2 and scene.GetFirstNodeByName("Twin 1 to Twin None resampled")
 
 
+def test_importing_a_scene_keeps_the_choices_and_the_verdict(tab, scene, twin, oracle):
+    fixed, moving, follower = twin(), twin(1), twin(2)
+    choose(tab, fixed, moving)
+    tab.followers.widget.setCheckState(follower, qt.Qt.Checked)
+    run(tab)
+    scene.SetLoadFromXMLString(1)
+    scene.SetSceneXMLString('<MRML><LinearTransform id="vtkMRMLLinearTransformNode1" name="Other"/></MRML>')
+    assert scene.Import() and scene.GetFirstNodeByName("Other")
+    assert (tab.fixed.widget.currentNode(), tab.moving.widget.currentNode()) == (fixed, moving)
+    assert (tab.fixed.value, tab.moving.value, tab.followers.value) == (fixed, moving, [follower])
+    assert tab.followers.widget.checkedNodes() == (follower,)
+    assert tab.result.verdict.visible and tab.result.verdict.text == "Good"
+
+
 def test_the_next_volume_does_not_inherit_followers_and_masks(tab, scene, twin, oracle):
     fixed, first, second, follower, fresh = twin(), twin(1), twin(2), twin(1), twin(2)
     boxes = {name: mrml.box_node(scene, (0, 0, 0), (90, 90, 90)) for name in ("fixed_mask", "moving_mask")}

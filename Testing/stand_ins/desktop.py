@@ -23,6 +23,7 @@ def start(session):
     """Make a session the application's. The wheel's own ``slicer.util.exit`` then fills ``slicer.app.exit_codes``."""
     install()
     pip.absent.clear()
+    pip.versions.clear()
     pip.calls.clear()
     pip.error = None
     codes = []

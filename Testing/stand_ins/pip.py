@@ -1,4 +1,5 @@
-"""``slicer.packaging``. It installs nothing: tests say what is ``absent`` and how pip ends."""
+"""``slicer.packaging``. It installs nothing: tests say what is ``absent``, the ``versions`` of other packages,
+and how pip ends."""
 
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 absent = set()
+versions = {}
 calls = []
 error = None
 
@@ -17,7 +19,7 @@ def load_requirements(path):
 
 def pip_check(req):
     try:
-        return req.name not in absent and version(req.name) in req.specifier
+        return req.name not in absent and (versions.get(req.name) or version(req.name)) in req.specifier
     except PackageNotFoundError:
         return False
 

@@ -2,6 +2,7 @@
 
 Like the originals, they follow the scene node by node, also while it loads or closes, and emit their signals for
 changes that no user made. When the current node is removed, the combo box inside goes on to a neighbour.
+When an import or a close ends, they remove all their rows and add them again, which loses the choice.
 """
 
 from PySide6 import QtCore, QtWidgets
@@ -43,15 +44,22 @@ class qMRMLNodeComboBox(qt.QWidget):
         def removed(_scene, _event, node):
             self._withdraw(node)
 
+        def rebuild(*_):
+            for node in list(self._nodes.values()):
+                self._withdraw(node)
+            for node in scene.GetNodes():
+                self._offer(node)
+
         if self.noneEnabled:
             self._box.addItem("None", "")
         tags = [
             scene.AddObserver(scene.NodeAddedEvent, added, 10.0),
             scene.AddObserver(scene.NodeAboutToBeRemovedEvent, removed, -10.0),
+            scene.AddObserver(scene.EndImportEvent, rebuild),
+            scene.AddObserver(scene.EndCloseEvent, rebuild),
         ]
         self.destroyed.connect(lambda: [scene.RemoveObserver(tag) for tag in tags])
-        for node in scene.GetNodes():
-            self._offer(node)
+        rebuild()
 
     def addAttribute(self, node_type, name):
         self._attributes[node_type] = name
@@ -93,6 +101,10 @@ class qMRMLCheckableNodeComboBox(qMRMLNodeComboBox):
     def __init__(self):
         super().__init__()
         self._checked = set()
+
+    def _withdraw(self, node):
+        super()._withdraw(node)
+        self._checked.discard(node)
 
     def checkedNodes(self):
         return tuple(node for node in self._nodes.values() if node in self._checked)

@@ -8,6 +8,7 @@ from ..errors import DeviceError, InputError
 from .cpu import cpu_workspace
 from .cuda import cuda_workspace, usable_gpu
 from .device import Buffer, OutOfMemory, Workspace
+from .nvidia import NoCard
 from .settings import configure, thread_count
 
 __all__ = ["Buffer", "DeviceChoice", "Workspace", "configure", "run_on", "select_device"]
@@ -34,7 +35,7 @@ def select_device(device: str = "auto") -> DeviceChoice:
         cause = str(error).removesuffix(".")
         if device == "cuda":
             raise DeviceError(f"No GPU can be used: {cause}. Choose the device auto or cpu.") from error
-        return _cpu(f"as no GPU can be used: {cause}")
+        return _cpu("" if isinstance(error, NoCard) else f"as the GPU cannot be used: {cause}")
     return DeviceChoice("cuda", f"{gpu.name}, {'as requested' if device == 'cuda' else 'the first usable GPU'}.")
 
 
@@ -55,4 +56,5 @@ def run_on(device: str, work: Callable[[Workspace, DeviceChoice], T]) -> T:
 
 def _cpu(why: str) -> DeviceChoice:
     threads = thread_count()
-    return DeviceChoice("cpu", f"CPU with {threads} thread{'s' * (threads > 1)}, {why}.")
+    name = f"CPU with {threads} thread{'s' * (threads > 1)}"
+    return DeviceChoice("cpu", f"{name}, {why}." if why else f"{name}.")

@@ -11,8 +11,7 @@ from threading import Lock
 
 import numpy as np
 
-from ..errors import DeviceError
-from .cpu_build import library_path
+from .cpu_build import load_library
 from .device import Buffer, OutOfMemory, Workspace
 from .settings import MAX_THREADS, thread_count
 from .source import record
@@ -20,17 +19,7 @@ from .source import record
 _ALIGNMENT = 64
 _JOBS_PER_THREAD = 24  # Waking a thread takes as long as several small jobs.
 _building = Lock()
-
-
-@cache
-def _library() -> ctypes.CDLL:
-    path = library_path()
-    try:
-        return ctypes.CDLL(str(path))
-    except OSError as error:
-        raise DeviceError(
-            f"The CPU kernels cannot be loaded ({error}). Set MULTIMODALREG_CACHE to a folder whose programs may run."
-        ) from error
+_library = cache(load_library)
 
 
 @cache

@@ -1,52 +1,78 @@
-"""Compiles the kernels into a shared library for the running process."""
+"""The CPU kernels as a shared library: built with the package for every target or, in a checkout, at first use."""
 
+import ctypes
 import os
-import platform
 import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
-
-import numpy as np
+from typing import TypeVar
 
 from ..errors import DeviceError
-from .cache import cached_build
+from .cache import cached_build, find_build
+from .cpu_targets import TARGETS, Target, running_target
+from .settings import thread_count
 from .source import kernel_source
 
+T = TypeVar("T")
+
+PREBUILT = Path(__file__).with_name("prebuilt")
 _FLAGS = (
     *("-std=c++17", "-O2", "-shared", "-nostdlib", "-fvisibility=hidden", "-fno-exceptions", "-fno-rtti"),
     *("-fno-math-errno", "-fno-strict-aliasing", "-fno-stack-protector", "-ffp-contract=fast", "-fwrapv", "-w"),
 )
-_SYSTEMS = {"win32": ("windows-gnu", ".dll"), "darwin": ("macos.13.0", ".dylib")}
 _PATIENCE_SECONDS = 300
 
 
-def library_path() -> Path:
-    """The compiled kernels, built on first use."""
-    system, suffix = _SYSTEMS.get(sys.platform, ("linux-gnu", ".so"))
-    processor = "aarch64" if platform.machine().lower() in ("arm64", "aarch64") else "x86_64"
-    level = _x86_level() if processor == "x86_64" else ""
-    if compiler := os.environ.get("CXX", "").strip():
-        command = [compiler] if shutil.which(compiler) else shlex.split(compiler)
-        command += [f"-march={level}"] if level else ["-mno-outline-atomics"]
-        return cached_build(repr((command, _FLAGS)), suffix, lambda path: compile_library(command, path))
-    target = f"{processor}-{system}"
-    return cached_build(
-        repr((target, level, _FLAGS)), suffix, lambda path: compile_library(zig_command(target, level), path)
-    )
+def load_library() -> ctypes.CDLL:
+    """The kernels for the running process."""
+    target = running_target()
+    if path := prebuilt_library(target):
+        try:
+            return _load(path)
+        except OSError as error:
+            raise DeviceError(f"The CPU kernels cannot be loaded ({error}). Allow {path} to run.") from error
+    if command := own_compiler():
+        command += {"x86_64": [f"-march={target.level}"], "aarch64": ["-mno-outline-atomics"]}.get(target.processor, [])
+        return cached_build(repr((command, _FLAGS)), target.suffix, lambda path: compile_library(command, path), _load)
+    return _built_by_zig(target, _load)
 
 
-def zig_command(target: str, level: str = "") -> list[str]:
-    """The ``ziglang`` wheel's compiler for a target such as ``x86_64-macos.13.0``."""
+def prebuilt_library(target: Target) -> Path | None:
+    """The library that came with the package, if it was built from the present source."""
+    return find_build(PREBUILT, _recipe(target), target.suffix)
+
+
+def prebuild(folder: Path) -> None:
+    """Fill the folder that is shipped as ``PREBUILT``."""
+    with ThreadPoolExecutor(thread_count()) as pool:
+        list(pool.map(lambda target: _built_by_zig(target, lambda path: shutil.copy(path, folder)), TARGETS))
+
+
+def own_compiler() -> list[str]:
+    """The command that ``CXX`` holds, if any."""
+    text = os.environ.get("CXX", "").strip()
+    if shutil.which(text):
+        return [text]
+    try:
+        return shlex.split(text.replace("\\", "\\\\") if sys.platform == "win32" else text)
+    except ValueError:
+        raise DeviceError(f"CXX has a quotation mark that is not closed: {text}") from None
+
+
+def zig_command(target: Target) -> list[str]:
+    """The compiler in the ``ziglang`` wheel, which builds for any target."""
     package = find_spec("ziglang")
     if package is None or package.origin is None:
         raise DeviceError("The CPU kernels need a compiler. Install the Python package ziglang, or set CXX.")
     zig = Path(package.origin).with_name("zig.exe" if sys.platform == "win32" else "zig")
-    processor = f"-mcpu={level.replace('-', '_') or 'baseline'}"
+    processor = f"-mcpu={target.level.replace('-', '_') or 'baseline'}"
     # Zig would otherwise spend longer on building its own runtime than on the kernels.
-    return [str(zig), "cc", "-target", target, processor, "-g0", "-fno-sanitize=undefined", "-rtlib=none"]
+    return [str(zig), "cc", "-target", target.triple, processor, "-g0", "-fno-sanitize=undefined", "-rtlib=none"]
 
 
 def compile_library(command: list[str], output: Path) -> None:
@@ -80,8 +106,13 @@ def compile_library(command: list[str], output: Path) -> None:
         ) from RuntimeError(run.stderr)
 
 
-def _x86_level() -> str:
-    """The instruction set of this process, which under emulation is not the machine's."""
-    extensions = np.show_config(mode="dicts")["SIMD Extensions"]
-    usable = {*extensions.get("baseline", ()), *extensions.get("found", ())}
-    return "x86-64-v3" if "X86_V3" in usable or {"AVX2", "FMA3"} <= usable else "x86-64-v2"
+def _built_by_zig(target: Target, load: Callable[[Path], T]) -> T:
+    return cached_build(_recipe(target), target.suffix, lambda path: compile_library(zig_command(target), path), load)
+
+
+def _recipe(target: Target) -> str:
+    return repr((target.triple, target.level, _FLAGS))
+
+
+def _load(path: Path) -> ctypes.CDLL:
+    return ctypes.CDLL(str(path))

@@ -1,4 +1,4 @@
-"""The GPU device: PyCUDA loads, allocates and launches in the card's primary context."""
+"""The GPU device: memory, staging and errors, whichever launcher makes the driver calls."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -7,15 +7,16 @@ from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from threading import Lock
-from typing import Any
 
 import numpy as np
 
 from ..errors import DeviceError
 from .cache import cached_build
-from .cuda_build import compile_cubin
+from .cuda_build import architecture_for, compile_module, nvrtc_release
 from .device import Buffer, OutOfMemory, Workspace
-from .source import constant, kernel_arguments, kernel_parts, struct
+from .launchers import Kernel, Launcher, open_launcher
+from .nvidia import Card, usable_card
+from .source import kernel_arguments, kernel_parts, struct
 
 _BLOCK_BYTES = 64 << 20
 _ALIGNMENT = 256
@@ -24,41 +25,25 @@ _building = Lock()
 
 
 class Gpu:
-    """The first visible card, with the kernels loaded."""
+    """A card, with the kernels loaded."""
 
-    def __init__(self) -> None:
-        try:
-            import pycuda.driver as driver
-        except ModuleNotFoundError as error:
-            raise DeviceError("PyCUDA is not installed") from error
-        except ImportError as error:
-            raise DeviceError(f"PyCUDA cannot load NVIDIA's driver ({error})") from error
-        self.driver = driver
+    def __init__(self, card: Card, launcher: Launcher) -> None:
+        self.name, self.launcher = card.name, launcher
+        self.kernels: dict[str, Kernel] = {}
+        with ThreadPoolExecutor() as pool:
+            modules = list(pool.map(partial(_module, card), kernel_parts()))
+        with self.current():
+            for module, kernels in zip(modules, kernel_parts(), strict=True):
+                sizes = {name: struct(kernel_arguments()[name]).itemsize for name in kernels}
+                self.kernels |= launcher.load(module, sizes)
+            self._staging = launcher.page_locked(_STAGES * _STAGE_BYTES).reshape(_STAGES, _STAGE_BYTES)
         self._staging_lock = Lock()
         self._copiers = ThreadPoolExecutor(_STAGES, thread_name_prefix="MultiModalReg")
-        try:
-            driver.init()
-            card = driver.Device(0)
-            self.name: str = card.name()
-            architecture = "sm_{}{}".format(*card.compute_capability())
-            with ThreadPoolExecutor() as pool:
-                paths = list(pool.map(partial(_cubin, architecture), kernel_parts()))
-            self._context = card.retain_primary_context()
-            with self.current():
-                self._staging = driver.pagelocked_empty((_STAGES, _STAGE_BYTES), np.uint8)
-                self._modules = [driver.module_from_buffer(path.read_bytes()) for path in paths]
-                self.functions = {
-                    kernel: module.get_function(kernel).prepare(f"{struct(kernel_arguments()[kernel]).itemsize}si")
-                    for module, kernels in zip(self._modules, kernel_parts(), strict=True)
-                    for kernel in kernels
-                }
-        except driver.Error as error:
-            raise DeviceError(f"NVIDIA's driver offers no usable GPU ({error})") from error
 
     def upload(self, address: int, content: np.ndarray) -> None:
         """Copy bytes to the card. The driver would move them to page-locked memory on one core; this uses several."""
         if len(content) <= _STAGE_BYTES:
-            self.driver.memcpy_htod(address, content)
+            self.launcher.copy_in(address, content)
             return
 
         def staged(start: int) -> np.ndarray:
@@ -72,7 +57,7 @@ class Gpu:
             copies = deque(self._copiers.submit(staged, start) for start in starts[:_STAGES])
             try:
                 for start in starts:
-                    self.driver.memcpy_htod(address + start, copies.popleft().result())
+                    self.launcher.copy_in(address + start, copies.popleft().result())
                     if (later := start + _STAGES * _STAGE_BYTES) < len(content):
                         copies.append(self._copiers.submit(staged, later))
             finally:
@@ -80,29 +65,41 @@ class Gpu:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        self._context.push()
+        self.launcher.push_context()
         try:
             yield
         finally:
-            self._context.pop()
+            self.launcher.pop_context()
 
 
-def _cubin(architecture: str, kernels: list[str]) -> Path:
+def _module(card: Card, kernels: list[str]) -> bytes:
     def build(path: Path) -> None:
-        path.write_bytes(compile_cubin(architecture, kernels))
+        card.check_release(nvrtc_release())
+        path.write_bytes(compile_module(architecture_for(card.capability), kernels))
 
-    return cached_build(repr((architecture, kernels)), ".cubin", build)
+    # Machines may share a cache, and a driver cannot load the code of a later release of CUDA.
+    return cached_build(repr((card.capability, card.driver[0], kernels)), ".cubin", build, Path.read_bytes)
 
 
 @cache
 def _gpu() -> Gpu:
-    return Gpu()
+    return Gpu(usable_card(), open_launcher())
 
 
 def usable_gpu() -> Gpu:
     """The GPU, or a ``DeviceError`` whose message is a clause that says what is missing."""
-    with _building:
-        return _gpu()
+    try:
+        with _building:
+            return _gpu()
+    except DeviceError:
+        raise
+    except ModuleNotFoundError as error:
+        raise DeviceError(
+            'its packages are not installed (in Slicer, click "Set up GPU support"; elsewhere, add the extra "gpu")'
+        ) from error
+    except Exception as error:  # Loading a library can raise anything, and none of it may keep the CPU from working.
+        cause = next(iter(str(error).strip().splitlines()), "")
+        raise DeviceError(f"its libraries do not load ({type(error).__name__}: {cause})") from error
 
 
 class CudaWorkspace(Workspace):
@@ -110,7 +107,7 @@ class CudaWorkspace(Workspace):
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._blocks: list[tuple[Any, int]] = []
+        self._blocks: list[tuple[int, int]] = []
         self._used: list[int] = []
 
     def _allocate(self, size: int) -> int:
@@ -118,20 +115,20 @@ class CudaWorkspace(Workspace):
         for index, (block, capacity) in enumerate(self._blocks):
             if self._used[index] + size <= capacity:
                 self._used[index] += size
-                return int(block) + self._used[index] - size
+                return block + self._used[index] - size
         capacity = max(size, _BLOCK_BYTES)
-        self._blocks.append((self._gpu.driver.mem_alloc(capacity), capacity))
+        self._blocks.append((self._gpu.launcher.allocate(capacity), capacity))
         self._used.append(size)
-        return int(self._blocks[-1][0])
+        return self._blocks[-1][0]
 
     def _clear(self, address: int, size: int) -> None:
-        self._gpu.driver.memset_d8(address, 0, size)
+        self._gpu.launcher.clear(address, size)
 
     def write(self, buffer: Buffer, array: np.ndarray) -> None:
         self._gpu.upload(buffer.address, array.reshape(-1).view(np.uint8))
 
     def read(self, buffer: Buffer, array: np.ndarray) -> None:
-        self._gpu.driver.memcpy_dtoh(array.reshape(-1).view(np.uint8), buffer.address)
+        self._gpu.launcher.copy_out(buffer.address, array.reshape(-1).view(np.uint8))
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -142,13 +139,11 @@ class CudaWorkspace(Workspace):
             self._used = used + [0] * (len(self._blocks) - len(used))
 
     def _launch(self, kernel: str, arguments: np.ndarray, teams: int, rounds: int) -> None:
-        call, packed = self._gpu.functions[kernel].prepared_call, arguments.tobytes()
-        for round in range(rounds):
-            call((teams, 1), (constant("TEAM_THREADS"), 1, 1), packed, round)
+        self._gpu.kernels[kernel](arguments, teams, rounds)
 
     def release(self) -> None:
         while self._blocks:
-            self._blocks.pop()[0].free()
+            self._gpu.launcher.free(self._blocks.pop()[0])
 
 
 @contextmanager
@@ -161,7 +156,7 @@ def cuda_workspace() -> Iterator[Workspace]:
                 yield workspace
             finally:
                 workspace.release()
-    except gpu.driver.MemoryError as error:
+    except gpu.launcher.out_of_memory as error:
         raise OutOfMemory(f"The volumes do not fit in the free memory of the {gpu.name}.") from error
-    except gpu.driver.Error as error:
+    except gpu.launcher.failure as error:
         raise DeviceError(f"The {gpu.name} failed ({error}). Use the device cpu, or restart.") from error

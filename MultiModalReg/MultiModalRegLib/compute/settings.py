@@ -1,6 +1,7 @@
 """How many threads the CPU device uses, and where compiled kernels are kept."""
 
 import os
+from contextlib import suppress
 from numbers import Integral
 from pathlib import Path
 
@@ -28,14 +29,19 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def cache_folder() -> Path:
+def cache_folder() -> Path | None:
+    """``None`` if the user has no home, as in some containers."""
     if _cache_dir:
         return _cache_dir
     if text := os.environ.get("MULTIMODALREG_CACHE"):
         return Path(text).expanduser().absolute()
     import platformdirs
 
-    return platformdirs.user_cache_path("MultiModalReg", appauthor=False)
+    with suppress(RuntimeError):
+        folder = platformdirs.user_cache_path("MultiModalReg", appauthor=False)
+        if folder.is_absolute():
+            return folder
+    return None
 
 
 def _checked_threads(count: object, name: str) -> int:

@@ -30,8 +30,12 @@ class Fields:
         self._fields: list[Field] = []
         self._refreshing = False
         self._scene_observers, self._node_observers = Observers(), Observers()
-        for event in (self.scene.EndBatchProcessEvent, self.scene.EndCloseEvent, self.scene.NodeRemovedEvent):
-            self._scene_observers.add(self.scene, event, self.refresh)
+        # Selectors rebuild their rows as an import ends, when the scene already denies that it is busy. So the scene
+        # counts as busy until every other observer has heard of the end.
+        self._scene_busy = bool(self.scene.IsBatchProcessing())
+        self._scene_observers.add(self.scene, self.scene.StartBatchProcessEvent, self._batch_began, math.inf)
+        self._scene_observers.add(self.scene, self.scene.EndBatchProcessEvent, self._batch_ended, -math.inf)
+        self._scene_observers.add(self.scene, self.scene.NodeRemovedEvent, self.refresh)
 
     def add(self, form: Widget, label: str, field: F) -> F:
         form.addRow(f"{label}:", field.widget)
@@ -41,7 +45,7 @@ class Fields:
     def on_edit(self, widget: Widget, signal: str, store: Callable[[], None]) -> None:
         def edited(*_: Any) -> None:
             # Selectors also change by themselves while a scene loads or closes, which must not replace what it stores.
-            if not self._refreshing and not self.scene.IsBatchProcessing():
+            if not self._refreshing and not self._scene_busy:
                 self._edited()
                 store()
 
@@ -53,7 +57,7 @@ class Fields:
             self._node_observers.add(node, event, self.refresh)
 
     def refresh(self) -> None:
-        if self._refreshing or self.scene.IsBatchProcessing():
+        if self._refreshing or self._scene_busy:
             return
         with self._silenced():
             self._node_observers.clear()
@@ -66,6 +70,13 @@ class Fields:
         self._refreshing = True
         self._scene_observers.clear()
         self._node_observers.clear()
+
+    def _batch_began(self) -> None:
+        self._scene_busy = True
+
+    def _batch_ended(self) -> None:
+        self._scene_busy = bool(self.scene.IsBatchProcessing())
+        self.refresh()
 
     @contextmanager
     def _silenced(self) -> Iterator[None]:

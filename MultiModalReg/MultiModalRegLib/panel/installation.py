@@ -1,9 +1,6 @@
 """Adding the Python packages that Slicer does not bundle, without replacing any that it has."""
 
-import ctypes
 import importlib
-import os
-import shutil
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,25 +14,25 @@ import slicer.packaging
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from ..compute.cpu_build import own_compiler, prebuilt_library
+from ..compute.cpu_targets import running_target
+from ..compute.nvidia import Card, usable_card
 from ..errors import DeviceError
 
 _RESOURCES = Path(__file__).parents[2] / "Resources"
-_COMPILER = "ziglang"
-# Nodes need no file readers.
-_FOR_NODES = {_COMPILER, "platformdirs"}
 _BUNDLED = {"numpy", "scipy", "simpleitk", "pydicom", "pillow"}
-_CUDA_VERSION = 13
+_GPU_EXTRAS = {12: "gpu", 13: "gpu-cu13"}
 
 
 def missing_packages(files: bool = False) -> list[Any]:
-    """What registering nodes still needs or, with ``files``, what the command line does."""
-    wanted = [
-        requirement
-        for requirement in slicer.packaging.load_requirements(_RESOURCES / "requirements.txt")
-        if (files or requirement.name in _FOR_NODES)
-        and not (requirement.name == _COMPILER and os.environ.get("CXX", "").strip())
-    ]
-    return _missing(wanted)
+    """What registering nodes still needs or, with ``files``, what the command line does.
+
+    Nodes need no file readers, so a packaged extension, which brings its kernels, needs nothing for them.
+    """
+    wanted = _requirements() if files else []
+    if not prebuilt_library(running_target()):
+        wanted += [*_for_the_cache(), *([] if own_compiler() else _requirements("compiler"))]
+    return _missing(dict.fromkeys(wanted))
 
 
 def ensure_packages(files: bool = False, ask: bool = True) -> None:
@@ -43,17 +40,45 @@ def ensure_packages(files: bool = False, ask: bool = True) -> None:
 
 
 def ensure_gpu_packages() -> None:
-    """Install PyCUDA and the kernel compiler, or raise a ``DeviceError`` that lists what stands in the way."""
-    missing = _missing(slicer.packaging.load_requirements(_RESOURCES / "requirements-gpu.txt"))
+    """Install NVIDIA's wheels, or raise a ``DeviceError`` that says what stands in the way before any download."""
     if sys.platform == "darwin":
         raise DeviceError("NVIDIA GPUs do not work on macOS. MultiModalReg uses the CPU.")
-    lacking = _lacking_driver()
-    if any(requirement.name == "pycuda" for requirement in missing):
-        lacking += _lacking_build_tools()
-    if lacking:
-        listed = "".join(f"\n- {item}" for item in lacking)
-        raise DeviceError(f"GPU support needs:{listed}\nUntil then MultiModalReg uses the CPU.")
-    _install([*missing_packages(), *missing], ask=True)
+    try:
+        release = _cuda_release(usable_card())
+    except DeviceError as error:
+        raise DeviceError(f"No GPU can be used: {error}. MultiModalReg uses the CPU.") from error
+    wanted = [*missing_packages(), *_for_the_cache(), *_requirements(_GPU_EXTRAS[release])]
+    _install(_missing(dict.fromkeys(wanted)), ask=True)
+
+
+def conflict() -> str:
+    """What to tell the user about an installed package that crashes Slicer, if there is one."""
+    if sys.platform != "linux" or not slicer.packaging.pip_check(Requirement("python-gdcm")):
+        return ""
+    return (
+        "The Python package python-gdcm clashes with Slicer's own GDCM and makes Slicer crash. MultiModalReg does not "
+        "need it. Close Slicer and, in its folder, run: bin/PythonSlicer -m pip uninstall -y python-gdcm"
+    )
+
+
+def _requirements(extra: str = "") -> list[Any]:
+    name = f"requirements-{extra}.txt" if extra else "requirements.txt"
+    return slicer.packaging.load_requirements(_RESOURCES / name)
+
+
+def _for_the_cache() -> list[Any]:
+    return [requirement for requirement in _requirements() if requirement.name == "platformdirs"]
+
+
+def _cuda_release(card: Card) -> int:
+    """That of the installed ``cuda-bindings``, which PyTorch pins, or else 12, which runs on the most cards."""
+    if not slicer.packaging.pip_check(Requirement("cuda-bindings>=13")):
+        return 12
+    try:
+        card.check_release(13)
+    except DeviceError as error:
+        raise DeviceError(f"another package, such as PyTorch, has installed CUDA 13, but {error}") from None
+    return 13
 
 
 def _missing(requirements: Iterable[Any]) -> list[Any]:
@@ -93,31 +118,3 @@ def _pins(requirements: list[Any]) -> list[str]:
         with suppress(InvalidRequirement):
             pins.setdefault(name, str(Requirement(f"{name}=={package.version}")))
     return [pin for name, pin in pins.items() if name not in free]
-
-
-def _lacking_driver() -> list[str]:
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return [f"an NVIDIA GPU and its driver, for CUDA {_CUDA_VERSION} or later; no such driver was found"]
-    version, count = ctypes.c_int(), ctypes.c_int()
-    driver.cuDriverGetVersion(ctypes.byref(version))
-    if version.value < 1000 * _CUDA_VERSION:
-        found = f"{version.value // 1000}.{version.value % 1000 // 10}"
-        return [f"an NVIDIA driver for CUDA {_CUDA_VERSION} or later; the installed one is for CUDA {found}"]
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
-        return ["an NVIDIA GPU; the driver is installed but finds none"]
-    return []
-
-
-def _lacking_build_tools() -> list[str]:
-    """PyCUDA is published as source only."""
-    lacking = []
-    if not shutil.which("nvcc"):
-        lacking.append("the CUDA Toolkit, to build PyCUDA once; nvcc is not on the PATH")
-    if sys.platform == "win32":
-        if not Path(os.environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer").is_dir():
-            lacking.append("Microsoft's C++ Build Tools, to build PyCUDA once")
-    elif not any(shutil.which(compiler) for compiler in ("g++", "c++")):
-        lacking.append("a C++ compiler, to build PyCUDA once; g++ is not on the PATH")
-    return lacking

@@ -8,8 +8,9 @@ class Observers:
     def __init__(self) -> None:
         self._tags: list[tuple[Any, int]] = []
 
-    def add(self, subject: Any, event: int | str, function: Callable[[], object]) -> None:
-        self._tags.append((subject, subject.AddObserver(event, lambda *_: function())))
+    def add(self, subject: Any, event: int | str, function: Callable[[], object], priority: float = 0) -> None:
+        """Observers with a higher ``priority`` are called first."""
+        self._tags.append((subject, subject.AddObserver(event, lambda *_: function(), priority)))
 
     def clear(self) -> None:
         while self._tags:

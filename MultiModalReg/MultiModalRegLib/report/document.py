@@ -24,7 +24,7 @@ from .planes import Plane
 from .plots import line_plot
 
 FORMAT_VERSION = 1
-_LIBRARIES = ("numpy", "scipy", "SimpleITK", "pydicom", "ziglang", "pycuda")
+_LIBRARIES = ("numpy", "scipy", "SimpleITK", "pydicom", "cuda-bindings", "pycuda")
 
 
 class Judged(Protocol):

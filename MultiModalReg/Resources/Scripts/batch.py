@@ -3,6 +3,7 @@
     Slicer --no-splash --no-main-window --python-script batch.py -- register FIXED MOVING --transform T.h5
 
 Run it once with ``--install`` as its only argument, to add the Python packages that it needs.
+On Windows, Slicer prints nothing unless its output is piped: in PowerShell, end the command with ``| Out-Host``.
 """
 
 import sys
@@ -18,6 +19,8 @@ def run(arguments: list[str]) -> int:
     from MultiModalRegLib import DeviceError
     from MultiModalRegLib.panel import installation
 
+    if warning := installation.conflict():
+        print(warning, file=sys.stderr)
     try:
         if arguments == ["--install"]:
             installation.ensure_packages(files=True, ask=False)
