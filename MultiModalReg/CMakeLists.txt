@@ -51,12 +51,16 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/compute/settings.py
   MultiModalRegLib/compute/source.py
   MultiModalRegLib/errors.py
+  MultiModalRegLib/evaluation/__init__.py
+  MultiModalRegLib/evaluation/linear_findings.py
+  MultiModalRegLib/evaluation/verdict.py
   MultiModalRegLib/geometry/__init__.py
   MultiModalRegLib/geometry/background.py
   MultiModalRegLib/geometry/kinds.py
   MultiModalRegLib/geometry/landmarks.py
   MultiModalRegLib/geometry/matrices.py
   MultiModalRegLib/geometry/motions.py
+  MultiModalRegLib/geometry/pose_distance.py
   MultiModalRegLib/geometry/rotations.py
   MultiModalRegLib/geometry/volume.py
   MultiModalRegLib/io/__init__.py
@@ -99,6 +103,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/masks/regions.py
   MultiModalRegLib/measures/__init__.py
   MultiModalRegLib/measures/ascent.py
+  MultiModalRegLib/measures/convergence.py
   MultiModalRegLib/measures/measures.py
   MultiModalRegLib/mosaicing/__init__.py
   MultiModalRegLib/mosaicing/calibration.py
@@ -136,31 +141,27 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/preparation/__init__.py
   MultiModalRegLib/preparation/fan.py
   MultiModalRegLib/preparation/intensity.py
+  MultiModalRegLib/preparation/prepared.py
   MultiModalRegLib/preparation/pyramid.py
+  MultiModalRegLib/preparation/resolutions.py
   MultiModalRegLib/preparation/samples.py
   MultiModalRegLib/preparation/scan.py
   MultiModalRegLib/preparation/shadows.py
   MultiModalRegLib/preparation/ultrasound.py
+  MultiModalRegLib/presets.py
   MultiModalRegLib/registration/__init__.py
-  MultiModalRegLib/registration/agreement.py
   MultiModalRegLib/registration/bending.py
-  MultiModalRegLib/registration/contest.py
   MultiModalRegLib/registration/deformation.py
+  MultiModalRegLib/registration/deformation_findings.py
   MultiModalRegLib/registration/folds.py
   MultiModalRegLib/registration/grids.py
-  MultiModalRegLib/registration/linear.py
-  MultiModalRegLib/registration/metric_choice.py
   MultiModalRegLib/registration/options.py
-  MultiModalRegLib/registration/pair.py
   MultiModalRegLib/registration/pipeline.py
-  MultiModalRegLib/registration/prior.py
-  MultiModalRegLib/registration/refinement.py
+  MultiModalRegLib/registration/problem.py
+  MultiModalRegLib/registration/recipe.py
   MultiModalRegLib/registration/result.py
   MultiModalRegLib/registration/rigidity.py
-  MultiModalRegLib/registration/search.py
-  MultiModalRegLib/registration/starts.py
-  MultiModalRegLib/registration/stretch.py
-  MultiModalRegLib/registration/verdict.py
+  MultiModalRegLib/registration/settings.py
   MultiModalRegLib/report/__init__.py
   MultiModalRegLib/report/charts.py
   MultiModalRegLib/report/document.py
@@ -190,6 +191,20 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/view_poses.py
   MultiModalRegLib/scene/volumes.py
   MultiModalRegLib/scene/warping.py
+  MultiModalRegLib/search/__init__.py
+  MultiModalRegLib/search/agreement.py
+  MultiModalRegLib/search/choice.py
+  MultiModalRegLib/search/global_search.py
+  MultiModalRegLib/search/linear.py
+  MultiModalRegLib/search/metric_choice.py
+  MultiModalRegLib/search/multistart.py
+  MultiModalRegLib/search/pair.py
+  MultiModalRegLib/search/prior.py
+  MultiModalRegLib/search/recipe.py
+  MultiModalRegLib/search/refinement.py
+  MultiModalRegLib/search/scoring.py
+  MultiModalRegLib/search/starts.py
+  MultiModalRegLib/search/stretch.py
   MultiModalRegLib/studies/__init__.py
   MultiModalRegLib/studies/capture.py
   MultiModalRegLib/studies/landscapes.py

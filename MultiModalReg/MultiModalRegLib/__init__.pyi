@@ -7,6 +7,7 @@ from .compute import select_device as select_device
 from .errors import Cancelled as Cancelled
 from .errors import DeviceError as DeviceError
 from .errors import InputError as InputError
+from .evaluation.verdict import Verdict as Verdict
 from .geometry.volume import Volume as Volume
 from .io import list_series as list_series
 from .io import read_volume as read_volume
@@ -21,10 +22,9 @@ from .mosaicing.calibration import calibrate_probe as calibrate_probe
 from .mosaicing.options import MosaicOptions as MosaicOptions
 from .mosaicing.pipeline import mosaic as mosaic
 from .mosaicing.result import Mosaic as Mosaic
+from .presets import register as register
 from .registration.options import Options as Options
-from .registration.pipeline import register as register
 from .registration.result import Result as Result
-from .registration.result import Verdict as Verdict
 from .report.mosaic import write_mosaic_report as write_mosaic_report
 from .report.registration import write_report as write_report
 from .report.studies import write_study as write_study

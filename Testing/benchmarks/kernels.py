@@ -22,7 +22,7 @@ from MultiModalRegLib.phantoms.torso import phantom_pair
 
 # For one sample under MI, counted roughly from the source: operations, of which a multiply-add is one, and the bytes
 # of samples and traces that pass through memory. Work for each step, patch or node is not counted.
-NEEDS = {"climb_alone": (130, 60), "climb_shared": (130, 60), "bend": (125, 4)}
+NEEDS = {"optimise_alone": (130, 60), "optimise_shared": (130, 60), "bend": (125, 4)}
 STREAM_BYTES = 512 << 20
 
 
@@ -61,8 +61,8 @@ def samples_of(workspace, kernel, arguments):
     if kernel == "bend":
         steps = len(workspace.download(arguments["history"]))
         return steps * int(arguments["patches"]["count"]) * source.constant("PATCH")
-    climbers, sources = (workspace.download(arguments[name]) for name in ("climbers", "sources"))
-    return int(climbers["steps"] @ sources["count"][climbers["source"]].astype(np.int64))
+    candidates, sources = (workspace.download(arguments[name]) for name in ("candidates", "sources"))
+    return int(candidates["steps"] @ sources["count"][candidates["source"]].astype(np.int64))
 
 
 def profile(pair, device):

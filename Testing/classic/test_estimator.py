@@ -126,7 +126,7 @@ def test_rigid_ascent_is_algorithm_5_1(device):
         rates = np.repeat([2000.0, 2.0], 3) * np.repeat([0.84, 0.7], 3) ** np.arange(4)[:, None]
         parameters = (rates * trail["gradient"][:4]).sum(axis=0)
         assert np.abs(parameters[3:]).max() > 0.05
-        np.testing.assert_allclose(rigid.climb(start)[0], equation_4_12(parameters) @ start, atol=1e-4)
+        np.testing.assert_allclose(rigid.optimise(start)[0], equation_4_12(parameters) @ start, atol=1e-4)
 
     run_on(device, work)
 
@@ -142,13 +142,13 @@ def test_node_estimates_equal_the_double_sums_and_the_step_is_algorithm_5_2(devi
         pair = ClassicPair(workspace, *SCANS, 1)
         nodes, pose = pair.nodes, pair.pose_of(PAIR.truth.matrix) @ equation_4_12(np.array([1, 2, 3, 0.1, 0, -0.1]))
         constants = mmr.ClassicConstants(node_steps=2, node_rate=4000, node_decay=0.5)
-        climber = NodePass(workspace, pair.fixed, pair.moving, nodes, pose, constants)
+        node_pass = NodePass(workspace, pair.fixed, pair.moving, nodes, pose, constants)
         u, read = reader(workspace, pair.fixed.levels[0]), reader(workspace, pair.moving.levels[0])
         inverse = np.linalg.inv(wendland(nodes.points, nodes.points, nodes.spacing_mm))
-        assert 0.95 < np.linalg.norm(climber.pattern_mm, axis=1).max() / nodes.spacing_mm <= 1
+        assert 0.95 < np.linalg.norm(node_pass.pattern_mm, axis=1).max() / nodes.spacing_mm <= 1
 
         def sums(displacements, node, rounded):
-            points = nodes.points[node] + climber.pattern_mm
+            points = nodes.points[node] + node_pass.pattern_mm
             shares = wendland(points, nodes.points, nodes.spacing_mm) @ inverse
             mapped = map_points(pose, points + shares @ displacements)
             slopes = forward_differences(read, mapped) @ pose[:3, :3] * shares[:, node, None]
@@ -156,17 +156,19 @@ def test_node_estimates_equal_the_double_sums_and_the_step_is_algorithm_5_2(devi
 
         bound = 0.2 * 1.5 * nodes.spacing_mm
         start = np.random.default_rng(0).uniform(-bound, bound, (len(nodes), 3))
-        history, values = climber.climb(start, Progress())
+        history, values = node_pass.optimise(start, Progress())
         assert np.abs(history[-1]).max() == pytest.approx(bound)
         rounding = Rounding(workspace)
         for node in (0, len(nodes) // 2, len(nodes) - 1):
             nudges = np.array([[0, 0, 0], [3.0, -2, 5]])
-            for n, (value, gradient) in enumerate(zip(*climber.measure(start, node, nudges, Progress()), strict=True)):
+            for n, (value, gradient) in enumerate(
+                zip(*node_pass.measure(start, node, nudges, Progress()), strict=True)
+            ):
                 expected, slopes = sums(start + np.eye(len(nodes))[:, node, None] * nudges[n], node, rounding.at(n))
                 assert value == pytest.approx(expected, rel=1e-4, abs=1e-5)
                 assert np.abs(gradient - slopes).max() < 1e-4 * np.abs(slopes).max()
             for step, rate in enumerate((4000, 2000)):
-                (value,), (slopes,) = climber.measure(history[step], node, np.zeros((1, 3)), Progress())
+                (value,), (slopes,) = node_pass.measure(history[step], node, np.zeros((1, 3)), Progress())
                 assert values[step, node] == pytest.approx(value, abs=1e-3)
                 moved = np.clip(history[step, node] + rate * slopes, -bound, bound)
                 assert np.abs(history[step + 1, node] - moved).max() < 0.05 * rate * np.abs(slopes).max()

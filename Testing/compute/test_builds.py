@@ -44,7 +44,7 @@ def cache(tmp_path, monkeypatch):
 def layout_assertions():
     """C++ that compiles only if each struct lies in memory as Python takes it to."""
     checks = []
-    for name in {*kernel_arguments().values(), "Queue", "Climber", "AscentState", "Trace", "Pull", "Quad", "Level"}:
+    for name in {*kernel_arguments().values(), "Queue", "Candidate", "AscentState", "Trace", "Pull", "Quad", "Level"}:
         layout = struct(name)
         checks.append(f"sizeof({name}) == {layout.itemsize}")
         checks += [f"__builtin_offsetof({name}, {field}) == {layout.fields[field][1]}" for field in layout.names]

@@ -9,7 +9,7 @@ import MultiModalRegLib as mmr
 from MultiModalRegLib.compute import run_on
 from MultiModalRegLib.geometry import motions
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.measures.ascent import Ascent, climb
+from MultiModalRegLib.measures.ascent import Ascent, optimise
 from MultiModalRegLib.measures.measures import MEASURES
 from MultiModalRegLib.phantoms.torso import phantom_pair
 from MultiModalRegLib.preparation.pyramid import Level
@@ -50,7 +50,7 @@ def scene(workspace, count):
 def test_value_is_the_formula(device, metric, count):
     def check(workspace, _):
         level, samples, points, own = scene(workspace, count)
-        found = climb(
+        found = optimise(
             workspace, samples, [level], np.array([POSE, affine(shift=[99, 0, 0])]), MEASURES[metric], Ascent()
         )
         expected = FORMULAS[metric](own, read_level(workspace, level, map_points(POSE, points)))
@@ -71,7 +71,7 @@ def test_gradient_matches_finite_differences(device, metric):
             return FORMULAS[metric](own, read_level(workspace, level, map_points(pose, points)))
 
         expected = np.array([(value(step) - value(-step)) / 2e-4 for step in 1e-4 * np.eye(6)])
-        found = climb(workspace, samples, [level], POSE[None], MEASURES[metric], Ascent()).gradients[0, :6]
+        found = optimise(workspace, samples, [level], POSE[None], MEASURES[metric], Ascent()).gradients[0, :6]
         assert np.abs(found - expected).max() < 3e-3 * np.abs(expected).max()
 
     run_on(device, check)
@@ -82,7 +82,7 @@ def test_gradient_matches_finite_differences(device, metric):
 def test_ascent_finds_the_optimum(device, metric, count):
     def check(workspace, _):
         level, samples, *_ = scene(workspace, count)
-        found = climb(workspace, samples, [level], POSE[None], MEASURES[metric], Ascent(20, 1.5, 0.002))
+        found = optimise(workspace, samples, [level], POSE[None], MEASURES[metric], Ascent(20, 1.5, 0.002))
         assert np.abs(motions.log(found.poses[0]) * [1, 1, 1, 9, 9, 9]).max() < 0.15
 
     run_on(device, check)

@@ -42,8 +42,8 @@ def test_voxel_wise_measures(device, metric):
         ensemble, poses = prepared(workspace, views_of(4))
         poses = poses @ OFF
         view, between = ensemble.views[0], np.linalg.inv(poses) @ poses[0]
-        tables = ensemble.tables([view.outline], [0], MIDDLE, 5000, 0)
-        points = workspace.download(view.outline.draw(view.levels[MIDDLE], 5000).planes)[:3].T
+        tables = ensemble.tables([view.density], [0], MIDDLE, 5000, 0)
+        points = workspace.download(view.density.draw(view.levels[MIDDLE], 5000).planes)[:3].T
         levels = [each.levels[MIDDLE] for each in ensemble.views]
         stack = np.array(
             [

@@ -9,8 +9,8 @@ from Testing.stand_ins import desktop, qt
 from Testing.stand_ins.selectors import pick
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib import presets
 from MultiModalRegLib.panel.fields import SettingField
-from MultiModalRegLib.registration import pipeline
 from MultiModalRegLib.registration.options import SETTINGS, Setting
 
 
@@ -29,7 +29,7 @@ def run(tab, button=None):
 @pytest.fixture
 def stuck(monkeypatch, oracle):
     """An engine that, like a compiler, hears no cancel until it is released."""
-    entered, release, engine = threading.Event(), threading.Event(), pipeline.register
+    entered, release, engine = threading.Event(), threading.Event(), presets.register
 
     def register(fixed, moving, **arguments):
         arguments["progress"](0.5, "Halfway")
@@ -37,7 +37,7 @@ def stuck(monkeypatch, oracle):
         assert threading.current_thread() is not threading.main_thread() and release.wait(60)
         return engine(fixed, moving, **arguments)
 
-    monkeypatch.setattr(pipeline, "register", register)
+    monkeypatch.setattr(presets, "register", register)
     yield entered, release
     release.set()
 
@@ -123,7 +123,7 @@ def test_cancel_reaches_the_engine(tab, twin, monkeypatch):
             time.sleep(0.001)
         raise mmr.Cancelled
 
-    monkeypatch.setattr(pipeline, "register", register)
+    monkeypatch.setattr(presets, "register", register)
     choose(tab, twin(), twin(1))
     tab.bar.apply_button.click()
     desktop.wait_until(lambda: tab.bar.status.text.startswith("Preparing"))
@@ -154,7 +154,7 @@ def test_errors_become_messages(tab, scene, twin, monkeypatch, error, message):
     def register(*_, **__):
         raise error
 
-    monkeypatch.setattr(pipeline, "register", register)
+    monkeypatch.setattr(presets, "register", register)
     choose(tab, twin(), twin(1))
     before = mrml.state(scene)
     run(tab)

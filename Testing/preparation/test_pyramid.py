@@ -8,7 +8,7 @@ from Testing.compute.oracles import BRIGHTEST
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import map_points
 from MultiModalRegLib.preparation.intensity import intensity_curve
-from MultiModalRegLib.preparation.pyramid import ingest, pyramid, shrink, steepness
+from MultiModalRegLib.preparation.pyramid import gradient_magnitude, ingest, pyramid, shrink
 from MultiModalRegLib.preparation.scan import examine
 
 SHAPE = (21, 26, 35)
@@ -90,7 +90,7 @@ def test_no_level_shifts_the_image(workspace):
 def test_steepness_is_the_length_of_the_gradient(workspace):
     voxels = np.rint(texture(SHAPE) * BRIGHTEST)
     voxels[5:9, 5:9, 5:9] = -1
-    found = steepness(workspace, level_of(workspace, voxels, centred(SHAPE, (1, 2, 3))))
+    found = gradient_magnitude(workspace, level_of(workspace, voxels, centred(SHAPE, (1, 2, 3))))
     padded, square = np.pad(voxels, 1, constant_values=-1), 0
     for axis, step_mm in enumerate((3, 2, 1)):
         after, before = (np.roll(padded, way, axis)[1:-1, 1:-1, 1:-1] for way in (-1, 1))

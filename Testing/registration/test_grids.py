@@ -12,8 +12,8 @@ from Testing.compute.oracles import BRIGHTEST
 from MultiModalRegLib.compute import Buffer
 from MultiModalRegLib.compute.source import constant
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.measures.measures import Local, Parzen
-from MultiModalRegLib.preparation.pyramid import steepness
+from MultiModalRegLib.measures.measures import LocalCorrelation, MutualInformation
+from MultiModalRegLib.preparation.pyramid import gradient_magnitude
 from MultiModalRegLib.registration import grids
 from MultiModalRegLib.registration.bending import Bending, Penalty
 from MultiModalRegLib.registration.folds import without_folds
@@ -22,11 +22,11 @@ from MultiModalRegLib.transforms.fields import Field, jacobians
 GRID = grids.Grid(np.array([[-12.0, -11, -10], [12, 11, 10]]), 5.0)
 NO_PENALTY = Penalty(smoothness=0, damping=0, anchoring=0, slack_mm=1)
 MEASURES = {
-    "mi": {Parzen(): 1.0},
-    "nmi": {Parzen(normalised=True): 1.0},
-    "lncc": {Local(): 1.0},
-    "lncc-rising": {Local(sign=1): 1.0},
-    "lc2": {Local(steepness=True): 1.0},
+    "mi": {MutualInformation(): 1.0},
+    "nmi": {MutualInformation(normalised=True): 1.0},
+    "lncc": {LocalCorrelation(): 1.0},
+    "lncc-rising": {LocalCorrelation(sign=1): 1.0},
+    "lc2": {LocalCorrelation(gradient_magnitude=True): 1.0},
 }
 
 
@@ -43,7 +43,7 @@ class Nodes:
         if masked == "target":
             target[oracles.grid_points(target.shape, target_grid)[..., 0] > 9] = -1
         channels = [level_of(workspace, target, target_grid)]
-        channels.append(steepness(workspace, channels[0]))
+        channels.append(gradient_magnitude(workspace, channels[0]))
         self.before = deformation(reach_mm=1.0 * bent)
         self.workspace, self.launches = workspace, []
         bending = Bending(workspace, GRID, self.before.field(workspace), level_of(workspace, source, source_grid), 4, 0)

@@ -8,9 +8,10 @@ from Testing.compute.fixtures import centred, motion, texture
 from Testing.registration.cases import apart_mm, moved, noise_like, part, places, scan, torso
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.evaluation.verdict import judge
 from MultiModalRegLib.geometry.matrices import affine, map_points
+from MultiModalRegLib.registration.deformation_findings import deformation_findings
 from MultiModalRegLib.registration.result import Deformation
-from MultiModalRegLib.registration.verdict import deformation_findings, judge
 
 
 def says(result, verdict, words):

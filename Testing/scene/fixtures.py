@@ -10,8 +10,8 @@ from Testing.scene import mrml
 from Testing.stand_ins.scenes import Session
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib import presets
 from MultiModalRegLib.phantoms.torso import mr_ct_pair
-from MultiModalRegLib.registration import pipeline
 from MultiModalRegLib.scene import SceneLogic
 
 __all__ = ["logic", "nodes", "oracle", "pair", "scene", "session", "twin"]
@@ -85,5 +85,5 @@ def oracle(monkeypatch):
         exact = mmr.LinearTransform(moving.ijk_to_ras @ np.linalg.inv(fixed.ijk_to_ras))
         return replace(template, **{"transform": exact} | told.changes)
 
-    monkeypatch.setattr(pipeline, "register", register)
+    monkeypatch.setattr(presets, "register", register)
     return told

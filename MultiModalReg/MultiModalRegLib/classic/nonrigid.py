@@ -48,7 +48,7 @@ class NodePass:
             "bound": nodes.bound_mm,
         }
 
-    def climb(self, start: np.ndarray, report: Progress) -> tuple[np.ndarray, np.ndarray]:
+    def optimise(self, start: np.ndarray, report: Progress) -> tuple[np.ndarray, np.ndarray]:
         """The displacements at the start and after each step, and the estimates (steps, nodes) before each."""
         workspace, constants, count = self._sites.workspace, self._constants, len(self._nodes)
         first = self._padded(start.T)

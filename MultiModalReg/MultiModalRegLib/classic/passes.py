@@ -11,9 +11,10 @@ from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
 from ..geometry.matrices import affine, map_points
 from ..geometry.volume import Volume
+from ..measures.convergence import Stage
 from ..preparation.scan import Scan, examine
 from ..registration.folds import without_folds
-from ..registration.result import Deformation, Stage
+from ..registration.result import Deformation
 from ..transforms.base import Transform
 from ..transforms.deformable import DeformableTransform
 from ..transforms.fields import turned
@@ -77,19 +78,21 @@ class ClassicPair:
         workspace, to_ras = self.workspace, self.fixed.frame_to_ras
         pose, stages = self.pose_of(self.matched_centres if start is None else start), []
         if passes != "nodes":
-            report(0, "Climbing")
+            report(0, "Aligning")
             levels = range(LEVELS)[::-1]
-            pose, values = RigidPass(workspace, self.fixed, self.moving, levels, constants, seed).climb(pose)
-            stages += [Stage(f"Rigid, level {n}", tuple(row)) for n, row in zip(levels, values.tolist(), strict=True)]
+            pose, values = RigidPass(workspace, self.fixed, self.moving, levels, constants, seed).optimise(pose)
+            stages += [
+                Stage(f"Rigid, level {n}", tuple(row), "rigid") for n, row in zip(levels, values.tolist(), strict=True)
+            ]
         matrix = self.moving.frame_to_ras @ pose @ np.linalg.inv(to_ras)
         if passes == "rigid":
             return ClassicResult(LinearTransform(matrix), tuple(stages))
         nodes = self.nodes
         first = _for_each_node(displacements, len(nodes)) @ to_ras[:3, :3]
-        climber = NodePass(workspace, self.fixed, self.moving, nodes, pose, constants, seed)
-        history, values = climber.climb(first, report.part(0.1, 0.9))
+        node_pass = NodePass(workspace, self.fixed, self.moving, nodes, pose, constants, seed)
+        history, values = node_pass.optimise(first, report.part(0.1, 0.9))
         name = f"Deformable, {len(nodes)} nodes {nodes.spacing_mm:.3g} mm apart"
-        stages.append(Stage(name, tuple(values.mean(axis=1).tolist())))
+        stages.append(Stage(name, tuple(values.mean(axis=1).tolist()), "deformable", nodes.spacing_mm))
         spline, tissue = nodes.field(workspace, history[-1])
         unfolded = without_folds(workspace, spline, smoothings=0)
         return ClassicResult(

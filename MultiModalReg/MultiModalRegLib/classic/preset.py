@@ -1,20 +1,19 @@
 """The classic preset of ``register``. The method cannot tell when it fails, so the default result referees it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-import numpy as np
-
+from ..compute import DeviceChoice
 from ..compute.progress import Progress
 from ..errors import InputError
+from ..evaluation.verdict import Finding, Verdict, judge
 from ..geometry.volume import Volume
-from ..registration.agreement import rms_mm, shared_points
+from ..registration.deformation_findings import deformation_findings
 from ..registration.options import SETTINGS, Options
-from ..registration.pair import Pair
-from ..registration.result import Result, Verdict
-from ..registration.verdict import Finding, deformation_findings, judge, motion_of
-from ..transforms.deformable import DeformableTransform
-from ..transforms.linear import LinearTransform
+from ..registration.pipeline import Solution, find_transform, linear_findings, result_of, solution_findings
+from ..registration.problem import Problem
+from ..registration.result import Result
+from ..search.agreement import rms_mm, shared_points
+from ..search.pair import Pair
 from .constants import ClassicConstants
 from .passes import ClassicPair
 
@@ -31,40 +30,30 @@ def check_classic(options: Options, rigidity_mask: Volume | None) -> None:
         raise InputError(f"The classic preset has no {refused[0]}. Leave that out, or use the default preset.")
 
 
-def classic_result(
-    pair: Pair, start: np.ndarray | None, referee: Result, findings: list[Finding], report: Progress
-) -> Result:
-    """The method's result from ``start``. ``referee`` is the default's, and ``findings`` are about its linear part."""
-    scans = pair.fixed.scan, pair.moving.scan
-    passes = "both" if referee.options.model == "deformable" else "rigid"
-    own = ClassicPair(pair.workspace, *scans).run(start, passes, ClassicConstants(), report)
-    assert isinstance(referee.transform, LinearTransform | DeformableTransform)
-    matrix, optimum = own.transform.matrix, referee.transform.matrix
-    points = shared_points(pair, optimum)
+def solve_classic(problem: Problem, pair: Pair, device: DeviceChoice, report: Progress) -> Result:
+    """The method's result, judged by how far it ends from the default method's."""
+    fit, referee = find_transform(problem, pair, report.part(0, 0.5))
+    findings = linear_findings(problem, pair, fit)
+    referee_verdict, _ = judge([*findings, *solution_findings(referee)])
+    own = _solution(problem, pair, report.part(0.5, 1))
+    points = shared_points(pair, referee.linear)
     apart_mm = rms_mm(own.transform(points), referee.transform(points))
-    agrees = apart_mm <= pair.resolutions_mm[0]
-    if not agrees:
+    rival = None if fit.match.rival is None else pair.fixed_to_moving(fit.match.rival)
+    if apart_mm > pair.resolutions_mm[0]:
         # Praise for the referee's optimum says nothing of a result elsewhere, and its doubts are about its own result.
         findings = [(kind, f"The default preset reports: {text}") for kind, text in findings if kind != Verdict.GOOD]
-    findings = [*_agreement(pair, apart_mm, referee.verdict, findings), *findings]
+        rival = referee.linear
+    findings = [*_agreement(pair, apart_mm, referee_verdict, findings), *findings]
     if own.deformation is not None:
         findings += deformation_findings(own.deformation, remedy="")
-    verdict, reasons = judge(findings)
-    motion_mm, motion_degrees, moved = motion_of(matrix, *scans)
-    return replace(
-        referee,
-        transform=own.transform,
-        verdict=verdict,
-        reasons=(*reasons, moved),
-        rival=referee.rival if agrees else LinearTransform(optimum),
-        motion_mm=motion_mm,
-        motion_degrees=motion_degrees,
-        overlap=pair.overlap(pair.pose_of(matrix)),
-        metric="classic",
-        score=own.convergence[-1].values[-1],
-        convergence=own.convergence,
-        deformation=own.deformation,
-    )
+    return result_of(problem, own, findings, rival, pair.overlap(pair.pose_of(own.linear)), device)
+
+
+def _solution(problem: Problem, pair: Pair, report: Progress) -> Solution:
+    start, passes = problem.start if problem.recipe.local else None, "both" if problem.recipe.deformable else "rigid"
+    own = ClassicPair(pair.workspace, problem.fixed, problem.moving).run(start, passes, ClassicConstants(), report)
+    score = own.convergence[-1].values[-1]
+    return Solution(own.transform, own.transform.matrix, "classic", score, own.convergence, own.deformation)
 
 
 def _changed(options: Options, name: str) -> bool:

@@ -39,7 +39,7 @@ class RigidPass:
         self._settled = self._sites.settled(constants.rigid_variance)
         self._constants = constants
 
-    def climb(self, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def optimise(self, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pose at the end, and the estimate before each step as (levels, steps)."""
         (trail,) = self.trails(start[None], len(self._sites), self._constants.rigid_steps)
         pose = motion(trail["parameters"][-1:].astype(np.float64))[0] @ start

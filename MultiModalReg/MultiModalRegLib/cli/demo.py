@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> int:
     from ..io.files import checked_suffix
     from ..jobs.outputs import check_outputs, write_together
     from ..phantoms.torso import pet_ct_pair
-    from ..registration.pipeline import register
+    from ..presets import register
     from ..report.overlays import Comparison, contact_sheet
     from ..transforms.linear import as_linear
     from ..transforms.resampling import resample

@@ -12,6 +12,8 @@ from ..preparation.pyramid import Level
 from ..preparation.samples import Samples
 from .measures import Measure
 
+_REACH_VOXELS = 1.5  # A level's slopes say little of what lies farther off.
+
 
 @dataclass(frozen=True)
 class Ascent:
@@ -21,6 +23,11 @@ class Ascent:
     reach_mm: float = 1.0
     tolerance_mm: float = 0.0
     affine: bool = False
+
+    @classmethod
+    def at(cls, resolution_mm: float, steps: int = 1, tolerance: float = 0.02, affine: bool = False) -> "Ascent":
+        """For a level of a pyramid. ``tolerance`` is a share of its resolution."""
+        return cls(steps, _REACH_VOXELS * resolution_mm, tolerance * resolution_mm, affine)
 
     @property
     def record(self) -> np.ndarray:
@@ -34,7 +41,7 @@ class Ascent:
 
 
 @dataclass(frozen=True, eq=False)
-class Summits:
+class Optima:
     """Where each ascent ended."""
 
     poses: np.ndarray
@@ -60,42 +67,42 @@ class Tables:
         self.targets = workspace.upload(np.array([each.record for each in targets], struct("Level")))
 
 
-def climb(
+def optimise(
     workspace: Workspace, samples: Samples, target: Sequence[Level], poses: np.ndarray, measure: Measure, ascent: Ascent
-) -> Summits:
+) -> Optima:
     """Improve each pose, a matrix from the samples' frame to the target's, on its own."""
     with workspace.scope():
-        return climb_among(Tables(workspace, [samples], target), 0, 0, poses, measure, ascent)
+        return optimise_among(Tables(workspace, [samples], target), 0, 0, poses, measure, ascent)
 
 
-def climb_among(
+def optimise_among(
     tables: Tables, sources: ArrayLike, targets: ArrayLike, poses: np.ndarray, measure: Measure, ascent: Ascent
-) -> Summits:
-    """``climb`` in one launch for poses that each name their source and target by index."""
+) -> Optima:
+    """``optimise`` in one launch for poses that each name their source and target by index."""
     workspace = tables.workspace
-    climbers = np.zeros(len(poses), struct("Climber"))
-    climbers["source"], climbers["target"], climbers["pose"] = sources, targets, rows(poses)
+    candidates = np.zeros(len(poses), struct("Candidate"))
+    candidates["source"], candidates["target"], candidates["pose"] = sources, targets, rows(poses)
     chunks = -(-tables.count // constant("CHUNK"))
     gradients = histories = curvatures = None
     with workspace.scope():
-        table = workspace.upload(climbers)
+        table = workspace.upload(candidates)
         common = {
             "sources": tables.sources,
             "targets": tables.targets,
-            "climbers": table,
-            **measure.fields,
+            "candidates": table,
+            "measure": _record_of(measure),
             "ascent": ascent.record,
         }
         if chunks == 1 and not ascent.affine:
-            workspace.launch("climb_alone", len(poses), **common)
+            workspace.launch("optimise_alone", len(poses), **common)
         else:
             start = np.zeros(len(poses), struct("AscentState"))
-            start["trial"] = climbers["pose"]
+            start["trial"] = candidates["pose"]
             states = workspace.upload(start)
             history = workspace.empty((len(poses), constant("MAX_STEPS")), np.float32)
             teams, cells = len(poses) * chunks, constant("MAX_CELLS")
             workspace.launch(
-                "climb_shared",
+                "optimise_shared",
                 teams,
                 2 * ascent.steps,
                 chunks=chunks,
@@ -110,13 +117,19 @@ def climb_among(
             ended, side = workspace.download(states), 12 if ascent.affine else 6
             gradients, histories = ended["gradient"], workspace.download(history)
             curvatures = ended["curvature"][:, : side * side].reshape(-1, side, side)
-        climbers = workspace.download(table)
-    return Summits(
-        matrix_of(climbers["pose"]),
-        climbers["value"].astype(np.float64),
-        climbers["pairs"].astype(np.float64) / tables.count,
-        climbers["steps"],
+        candidates = workspace.download(table)
+    return Optima(
+        matrix_of(candidates["pose"]),
+        candidates["value"].astype(np.float64),
+        candidates["pairs"].astype(np.float64) / tables.count,
+        candidates["steps"],
         gradients,
         histories,
         curvatures,
     )
+
+
+def _record_of(measure: Measure) -> np.ndarray:
+    chosen = record("ChosenMeasure", kind=constant(measure.kernel))
+    chosen["settings"][: len(measure.settings)] = measure.settings
+    return chosen

@@ -1,36 +1,66 @@
-"""The similarity measures, as the kernels take them. Higher is better."""
+"""The similarity measures and their registry. Higher is better.
 
+The command line's help lists them, so this module loads neither numpy nor the kernels until a measure is used.
+"""
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
+if TYPE_CHECKING:
+    from numpy import ndarray
 
-from ..compute.source import constant, record
+
+def _constant(name: str) -> int:
+    from ..compute.source import constant
+
+    return constant(name)
+
+
+class Measure(ABC):
+    """A measure between samples of one scan, the source, and a level of another, the target."""
+
+    kernel: ClassVar[str]
+    """The constant for which its kernel file specialises ``Measure``."""
+    patch_voxels: float = 0.0
+    """The width of the cubes in which it takes its samples, or 0 for single ones."""
+    gradient_magnitude: bool = False
+    """Whether it reads that of the target as a second channel. Source and target then cannot change places."""
+
+    @property
+    @abstractmethod
+    def settings(self) -> tuple[float, ...]:
+        """What its kernel file gets as ``settings``."""
+
+    @abstractmethod
+    def evidence(self, values: "ndarray", overlaps: "ndarray", samples: int) -> "ndarray":
+        """The values above what chance gives, discounted where little overlaps, so that poses can be compared."""
 
 
 @dataclass(frozen=True)
-class Parzen:
-    """Mutual information of a joint histogram, smoothed by a window of three bins."""
+class MutualInformation(Measure):
+    """Of a joint histogram, smoothed by a Parzen window of three bins."""
 
+    kernel = "PARZEN"
     bins: int = 32
     window: float = 0.2
     normalised: bool = False
-    patch_voxels = 0.0
-
-    def evidence(self, values: np.ndarray, overlaps: np.ndarray, samples: int) -> np.ndarray:
-        """Shared information, less what chance gives so few samples, and discounted where little overlaps."""
-        chance = 0.06 * self.bins**2 / np.maximum(overlaps * samples, 1) / (5 if self.normalised else 1)
-        return np.maximum(values - self.normalised - chance, 0) * np.sqrt(overlaps)
 
     @property
-    def fields(self) -> dict[str, np.ndarray]:
-        return {"parzen": record("Parzen", bins=self.bins, window=self.window, normalised=self.normalised)}
+    def settings(self) -> tuple[float, ...]:
+        return self.bins, self.window, self.normalised
+
+    def evidence(self, values: "ndarray", overlaps: "ndarray", samples: int) -> "ndarray":
+        chance = 0.06 * self.bins**2 / (overlaps * samples).clip(1) / (5 if self.normalised else 1)
+        return (values - self.normalised - chance).clip(0) * overlaps**0.5
 
 
 @dataclass(frozen=True)
-class Local:
-    """The share of each patch's variance that the target explains, by its intensity and optionally its steepness."""
+class LocalCorrelation(Measure):
+    """The share of each patch's variance that the target's intensity explains; with its gradient magnitude, LC2."""
 
-    steepness: bool = False
+    kernel = "LOCAL_CORRELATION"
+    gradient_magnitude: bool = False
     sign: int = 0
     """1 or -1 if the intensities must rise together or oppositely; 0 leaves it to each patch."""
     noise: float = 0.01
@@ -38,46 +68,60 @@ class Local:
     patch_voxels: float = 4.0
 
     @property
-    def chance(self) -> float:
-        """About what unrelated images give."""
-        return 0.08 * (1 + self.steepness)
-
-    def evidence(self, values: np.ndarray, overlaps: np.ndarray, samples: int) -> np.ndarray:
-        luck = 0.2 / np.sqrt(np.maximum(overlaps * samples / constant("PATCH"), 1))
-        return np.maximum(values - self.chance - luck, 0) * np.sqrt(overlaps)
+    def settings(self) -> tuple[float, ...]:
+        return 1 + self.gradient_magnitude, self.noise * _constant("BRIGHTEST"), self.sign
 
     @property
-    def fields(self) -> dict[str, np.ndarray]:
-        noise = self.noise * constant("BRIGHTEST")
-        return {"local": record("Local", channels=1 + self.steepness, noise=noise, sign=self.sign)}
+    def chance(self) -> float:
+        """About what unrelated images give."""
+        return 0.08 * (1 + self.gradient_magnitude)
+
+    def evidence(self, values: "ndarray", overlaps: "ndarray", samples: int) -> "ndarray":
+        luck = 0.2 / (overlaps * samples / _constant("PATCH")).clip(1) ** 0.5
+        return (values - self.chance - luck).clip(0) * overlaps**0.5
 
 
 @dataclass(frozen=True)
-class Moments:
+class Moments(Measure):
     """A measure of all pairs of scaled intensities, which run from 0 to 1. Differences count as negative."""
 
+    kernel = "GLOBAL_MOMENTS"
     kind: str
     """SQUARED_DIFFERENCE, ABSOLUTE_DIFFERENCE, CORRELATION, or CORRELATION_RATIO of the target given the source."""
-    patch_voxels = 0.0
-
-    def evidence(self, values: np.ndarray, overlaps: np.ndarray, samples: int) -> np.ndarray:
-        """The likeness above that of unrelated, evenly spread intensities, discounted where little overlaps."""
-        chance = {"SQUARED_DIFFERENCE": -1 / 6, "ABSOLUTE_DIFFERENCE": -1 / 3}.get(self.kind, 0)
-        return np.maximum(values - chance, 0) * np.sqrt(overlaps)
+    chance: float = 0.0
+    """The value for unrelated, evenly spread intensities."""
 
     @property
-    def fields(self) -> dict[str, np.ndarray]:
-        return {"moments": np.array(constant(self.kind))}
+    def settings(self) -> tuple[float, ...]:
+        return (_constant(self.kind),)
+
+    def evidence(self, values: "ndarray", overlaps: "ndarray", samples: int) -> "ndarray":
+        return (values - self.chance).clip(0) * overlaps**0.5
 
 
-Measure = Parzen | Local | Moments
-MEASURES: dict[str, Measure] = {
-    "mi": Parzen(),
-    "nmi": Parzen(normalised=True),
-    "lncc": Local(),
-    "lc2": Local(steepness=True),
-    "ssd": Moments("SQUARED_DIFFERENCE"),
-    "sad": Moments("ABSOLUTE_DIFFERENCE"),
-    "ncc": Moments("CORRELATION"),
-    "cr": Moments("CORRELATION_RATIO"),
+@dataclass(frozen=True)
+class Metric:
+    """A measure as users choose it."""
+
+    measure: Measure
+    meaning: str
+    """Completes the sentence "NAME is ..." in the help."""
+    deforms: bool = False
+    """Whether the deformable model takes it."""
+    stitches: bool = True
+    """Whether it compares the views of a mosaic."""
+
+
+METRICS = {
+    "mi": Metric(MutualInformation(), "mutual information", deforms=True),
+    "nmi": Metric(MutualInformation(normalised=True), "normalised mutual information", deforms=True),
+    "lncc": Metric(LocalCorrelation(), "local correlation", deforms=True),
+    "lc2": Metric(
+        LocalCorrelation(gradient_magnitude=True), "for ultrasound against MR or CT", deforms=True, stitches=False
+    ),
+    "ssd": Metric(Moments("SQUARED_DIFFERENCE", -1 / 6), "squared differences, for scans of one kind"),
+    "sad": Metric(Moments("ABSOLUTE_DIFFERENCE", -1 / 3), "absolute differences, for scans of one kind"),
+    "ncc": Metric(Moments("CORRELATION"), "correlation, for scans of one kind"),
+    "cr": Metric(Moments("CORRELATION_RATIO"), "the correlation ratio"),
 }
+MEASURES = {name: metric.measure for name, metric in METRICS.items()}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import InputError
+from ..evaluation.verdict import Verdict
 from ..geometry import motions
 from ..geometry.matrices import affine, nearest_orthogonal
-from ..registration.result import Verdict
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform, as_linear
 from .result import Mosaic

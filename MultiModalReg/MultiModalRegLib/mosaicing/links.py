@@ -12,15 +12,15 @@ from ..compute.progress import Progress
 from ..geometry import motions
 from ..geometry.matrices import affine
 from ..geometry.rotations import spread_rotations
-from ..measures.ascent import Tables, climb_among
-from ..measures.measures import Local
+from ..measures.ascent import Tables, optimise_among
+from ..measures.measures import LocalCorrelation
 from .graph import closest, components, distances_mm, largest, relative
 from .overlaps import Ensemble
 from .views import COARSE, MIDDLE
 
-JUDGE = Local(sign=1)
+JUDGE = LocalCorrelation(sign=1)
 LEAST_CORRELATION = 0.25
-_SEEKER = Local(sign=1, patch_voxels=5.0)
+_SEEKER = LocalCorrelation(sign=1, patch_voxels=5.0)
 _JUDGING_SAMPLES = 6144
 _POSES_PER_LAUNCH = 8192
 # The evidence of a rival that is always there, though the search may have missed it.
@@ -61,8 +61,8 @@ class Link:
 
 def find_links(ensemble: Ensemble, poses: np.ndarray, report: Progress) -> list[Link]:
     count = len(ensemble)
-    outlines = [view.outline for view in ensemble.views]
-    judging = ensemble.tables(outlines, range(count), MIDDLE, _JUDGING_SAMPLES, JUDGE.patch_voxels)
+    densities = [view.density for view in ensemble.views]
+    judging = ensemble.tables(densities, range(count), MIDDLE, _JUDGING_SAMPLES, JUDGE.patch_voxels)
     # Among views with one header, those taken one after the other come first.
     gaps = np.abs(np.arange(count)[:, None] - np.arange(count))
     apart = distances_mm(poses[:, None], poses, ensemble.radius_mm / 2) / ensemble.radius_mm
@@ -78,7 +78,7 @@ def find_links(ensemble: Ensemble, poses: np.ndarray, report: Progress) -> list[
         pairs = pairs[np.argsort(-nearness[tuple(pairs.T)], kind="stable")]
         if not (total := len(pairs)):
             break
-        seeking = ensemble.tables(outlines, range(count), COARSE, round.samples, _SEEKER.patch_voxels)
+        seeking = ensemble.tables(densities, range(count), COARSE, round.samples, _SEEKER.patch_voxels)
         while len(pairs):
             report((number + 1 - len(pairs) / total) / len(_ROUNDS), "Searching for overlaps")
             batch, pairs = np.split(pairs, [_POSES_PER_LAUNCH // round.starts])
@@ -116,23 +116,21 @@ def _match(
     radius_mm, cell_mm = ensemble.radius_mm, ensemble.resolutions_mm[COARSE]
     rows = np.arange(len(pairs))
 
-    def climbed(tables: Tables, measure: Local, level: int, starts: np.ndarray) -> tuple[np.ndarray, ...]:
+    def optimised(tables: Tables, measure: LocalCorrelation, level: int, starts: np.ndarray) -> tuple[np.ndarray, ...]:
         sources, targets = np.repeat(pairs, starts.shape[1], axis=0).T
         ascent = ensemble.ascent(level, 20, 0.04)
-        summits = climb_among(tables, sources, targets, starts.reshape(-1, 4, 4), measure, ascent)
+        optima = optimise_among(tables, sources, targets, starts.reshape(-1, 4, 4), measure, ascent)
         # As a likelihood, so that a close fit of a small overlap outweighs a loose fit of a large one.
-        evidence = measure.evidence(-np.log1p(-0.95 * summits.values), summits.overlaps, tables.count)
-        return summits.poses.reshape(starts.shape), *(
-            each.reshape(len(pairs), -1) for each in (evidence, summits.values)
-        )
+        evidence = measure.evidence(-np.log1p(-0.95 * optima.values), optima.overlaps, tables.count)
+        return optima.poses.reshape(starts.shape), *(each.reshape(len(pairs), -1) for each in (evidence, optima.values))
 
-    found, evidence, _ = climbed(seeking, _SEEKER, COARSE, _starts(given, round, radius_mm))
+    found, evidence, _ = optimised(seeking, _SEEKER, COARSE, _starts(given, round, radius_mm))
     # The ascent from the given poses always goes on, and so do the best distinct others.
     finalists = [found[:, 0]]
     for _ in range(round.finalists - 1):
         evidence[distances_mm(found, finalists[-1][:, None], radius_mm) < 1.5 * cell_mm] = -1
         finalists.append(found[rows, evidence.argmax(axis=1)])
-    found, evidence, values = climbed(judging, JUDGE, MIDDLE, np.stack(finalists, axis=1))
+    found, evidence, values = optimised(judging, JUDGE, MIDDLE, np.stack(finalists, axis=1))
 
     best = evidence.argmax(axis=1)
     rivals = distances_mm(found, found[rows, best, None], radius_mm) > 1.5 * cell_mm

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..compute.source import constant, rows, struct
 from ..geometry import motions
-from ..measures.ascent import Ascent, Summits, Tables, climb_among
+from ..measures.ascent import Ascent, Optima, Tables, optimise_among
 from ..measures.measures import MEASURES, Measure
 from .graph import gather_derivatives, relative, twist_scale
 
@@ -74,8 +74,8 @@ class PairSum(Objective):
             len(poses), self.pairs, between, gradients, curvatures
         )
 
-    def _measured(self, which: np.ndarray, between: np.ndarray) -> Summits:
-        return climb_among(self.tables, self.sources[which], self.targets[which], between, self.measure, Ascent())
+    def _measured(self, which: np.ndarray, between: np.ndarray) -> Optima:
+        return optimise_among(self.tables, self.sources[which], self.targets[which], between, self.measure, Ascent())
 
 
 class VoxelWise(Objective):

@@ -1,19 +1,21 @@
 """The settings of a mosaic. The API, the command line and the panel all take them from here."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from ..errors import InputError
-from ..registration.options import SETTINGS, Setting, option
+from ..measures.measures import METRICS
+from ..registration.options import SETTINGS
+from ..registration.settings import CheckedOptions, option
 
 MAX_VIEWS = 256
-PAIR_METRICS = ("lncc", "ssd", "sad", "ncc", "cr", "mi", "nmi")
+PAIR_METRICS = tuple(name for name, metric in METRICS.items() if metric.stitches)
 VOXEL_METRICS = ("voxel-variance", "voxel-sad", "voxel-ncc", "congealing")
 DIFFERENCE_METRICS = ("ssd", "sad", "voxel-variance", "voxel-sad", "congealing")
 BLENDS = ("feather", "selection", "mean", "median", "maximum", "minimum", "geometric", "incidence")
 
 
 @dataclass(frozen=True)
-class MosaicOptions:
+class MosaicOptions(CheckedOptions):
     """Keyword arguments of ``mosaic``. ``MOSAIC_SETTINGS`` describes each."""
 
     strategy: str = option(
@@ -83,8 +85,7 @@ class MosaicOptions:
     device: str = option("auto", "Device", SETTINGS["device"].help, choices=SETTINGS["device"].choices)
 
     def __post_init__(self) -> None:
-        for name, setting in MOSAIC_SETTINGS.items():
-            object.__setattr__(self, name, setting.checked(getattr(self, name)))
+        super().__post_init__()
         if self.metric in VOXEL_METRICS and self.strategy in ("lie", "sequential"):
             raise InputError(
                 f"The metric {self.metric} compares all views at once, and the strategy {self.strategy} only pairs. "
@@ -92,10 +93,7 @@ class MosaicOptions:
             )
 
 
-MOSAIC_SETTINGS = {
-    each.name: Setting(each.name, each.default, **each.metadata)  # type: ignore[arg-type]
-    for each in fields(MosaicOptions)
-}
+MOSAIC_SETTINGS = MosaicOptions.settings()
 
 
 def check_view_count(count: int) -> None:

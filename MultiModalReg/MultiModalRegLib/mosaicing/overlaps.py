@@ -9,7 +9,7 @@ import numpy as np
 from ..compute import Workspace
 from ..geometry import motions
 from ..measures.ascent import Ascent, Tables
-from ..preparation.samples import Outline
+from ..preparation.samples import SamplingDensity
 from .graph import closest, forest, relative
 from .views import View
 
@@ -33,7 +33,7 @@ class Ensemble:
 
     @cached_property
     def radius_mm(self) -> float:
-        return float(np.mean([view.outline.radius_mm for view in self.views]))
+        return float(np.mean([view.density.radius_mm for view in self.views]))
 
     @cached_property
     def probes(self) -> np.ndarray:
@@ -60,7 +60,9 @@ class Ensemble:
         pairs = np.unique(np.vstack([closest(overlaps * (overlaps >= LEAST_OVERLAP), _NEIGHBOURS), tree]), axis=0)
         return pairs, overlaps[tuple(pairs.T)]
 
-    def region(self, source: int, targets: Sequence[int] | np.ndarray, between: np.ndarray) -> tuple[Outline, float]:
+    def region(
+        self, source: int, targets: Sequence[int] | np.ndarray, between: np.ndarray
+    ) -> tuple[SamplingDensity, float]:
         """The part of a view that lies well inside any of some others, and its share of the view.
 
         That is the eroded overlap: small steps move none of its samples out, so nothing is gained by sliding.
@@ -72,16 +74,16 @@ class Ensemble:
         inside = depths >= 2
         if np.count_nonzero(inside) < 0.25 * np.count_nonzero(depths):
             inside = depths >= 1
-        return view.outline.within(inside if inside.any() else ~inside), float(inside.mean())
+        return view.density.within(inside if inside.any() else ~inside), float(inside.mean())
 
-    def regions(self, pairs: np.ndarray, poses: np.ndarray) -> list[Outline]:
+    def regions(self, pairs: np.ndarray, poses: np.ndarray) -> list[SamplingDensity]:
         """The eroded overlap of each pair, in its first view."""
         between = relative(poses, pairs)
         return [self.region(a, [b], motion[None])[0] for (a, b), motion in zip(pairs, between, strict=True)]
 
     def tables(
         self,
-        regions: Sequence[Outline],
+        regions: Sequence[SamplingDensity],
         owners: Sequence[int] | np.ndarray,
         level: int,
         count: int,
@@ -97,5 +99,4 @@ class Ensemble:
         return Tables(self.workspace, drawn, [view.levels[level] for view in self.views])
 
     def ascent(self, level: int, steps: int, tolerance: float = 0.02) -> Ascent:
-        resolution_mm = self.resolutions_mm[level]
-        return Ascent(steps, 1.5 * resolution_mm, tolerance * resolution_mm)
+        return Ascent.at(self.resolutions_mm[level], steps, tolerance)

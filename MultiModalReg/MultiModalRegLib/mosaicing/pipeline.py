@@ -10,12 +10,12 @@ import numpy as np
 from ..compute import DeviceChoice, Workspace, run_on
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
+from ..evaluation.verdict import Finding, Verdict, judge
 from ..geometry import motions
 from ..geometry.matrices import rotation_degrees
 from ..geometry.volume import Volume, checked_volume
+from ..measures.convergence import Stage
 from ..preparation.scan import Scan
-from ..registration.result import Stage, Verdict
-from ..registration.verdict import Finding, judge
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform, as_linear
 from .compounding import check_size

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
+from ..evaluation.verdict import Finding, Verdict, judge
 from ..geometry.volume import Volume
-from ..registration.result import Stage, Verdict
-from ..registration.verdict import Finding, judge
+from ..measures.convergence import Stage
 from ..transforms.linear import LinearTransform
 from .compounding import compound
 from .options import MosaicOptions

@@ -8,10 +8,10 @@ from itertools import groupby
 import numpy as np
 
 from ..compute.source import constant
-from ..measures.ascent import Ascent, Tables, climb_among
+from ..measures.ascent import Ascent, Tables, optimise_among
+from ..measures.convergence import Stage
 from ..measures.measures import MEASURES, Measure
-from ..preparation.samples import Outline
-from ..registration import result
+from ..preparation.samples import SamplingDensity
 from .compounding import compound_levels
 from .graph import chained, distances_mm, forest, relative
 from .links import JUDGE
@@ -24,7 +24,7 @@ from .views import COARSE, FINE, MIDDLE, View
 
 
 @dataclass(frozen=True)
-class Stage:
+class PyramidStep:
     level: int
     samples: int
     """For each pair, or for each view where a view meets all its neighbours at once."""
@@ -34,11 +34,11 @@ class Stage:
 
 # The stochastic pyramid: within each level of the Gaussian one, ever more samples.
 _PYRAMID = (
-    Stage(COARSE, 4096, 0.04),
-    Stage(MIDDLE, 4096, 0.04),
-    Stage(MIDDLE, 8192, 0.02),
-    Stage(FINE, 8192, 0.02),
-    Stage(FINE, 32768, 0.008),
+    PyramidStep(COARSE, 4096, 0.04),
+    PyramidStep(MIDDLE, 4096, 0.04),
+    PyramidStep(MIDDLE, 8192, 0.02),
+    PyramidStep(FINE, 8192, 0.02),
+    PyramidStep(FINE, 32768, 0.008),
 )
 Found = tuple[np.ndarray, list[float]]
 """Poses, and the metric after each step to them."""
@@ -56,7 +56,7 @@ class Refinement:
     options: MosaicOptions
     tell: Callable[[float, np.ndarray], None]
     """Gets the share of the work that is done, and the poses so far."""
-    convergence: list[result.Stage] = field(default_factory=list)
+    convergence: list[Stage] = field(default_factory=list)
 
     def run(self, poses: np.ndarray) -> np.ndarray:
         strategies = {
@@ -68,7 +68,7 @@ class Refinement:
         return strategies[self.options.strategy](poses)
 
     @property
-    def _stages(self) -> Sequence[Stage]:
+    def _stages(self) -> Sequence[PyramidStep]:
         """The search has done the work of the coarser levels."""
         return [stage for stage in _PYRAMID if self.options.search == "local" or stage.level == FINE]
 
@@ -76,18 +76,18 @@ class Refinement:
     def _measure(self) -> Measure:
         return pair_measure(self.options.metric)
 
-    def _ascent(self, stage: Stage, steps: int = _STEPS) -> Ascent:
+    def _ascent(self, stage: PyramidStep, steps: int = _STEPS) -> Ascent:
         return self.ensemble.ascent(stage.level, steps, stage.tolerance)
 
     def _optimised(self, objective: Objective, poses: np.ndarray, free: Sequence[int], ascent: Ascent) -> Found:
         problem = Problem(objective, np.array(free), self.ensemble.radius_mm, self.ensemble.check)
         return OPTIMISERS[self.options.optimiser](problem, poses, ascent), problem.history
 
-    def _note(self, stage: Stage, history: Sequence[float]) -> None:
+    def _note(self, stage: PyramidStep, history: Sequence[float]) -> None:
         name = f"{self.ensemble.resolutions_mm[stage.level]:.2g} mm, {stage.samples:,} samples"
-        self.convergence.append(result.Stage(name, tuple(history)))
+        self.convergence.append(Stage(name, tuple(history), "rigid", self.ensemble.resolutions_mm[stage.level]))
 
-    def _levels(self) -> Iterator[tuple[float, list[Stage]]]:
+    def _levels(self) -> Iterator[tuple[float, list[PyramidStep]]]:
         levels = [list(stages) for _, stages in groupby(self._stages, lambda stage: stage.level)]
         return ((number / len(levels), stages) for number, stages in enumerate(levels, 1))
 
@@ -120,17 +120,17 @@ class Refinement:
             self._note(stage, history)
         return between
 
-    def _pair_tables(self, regions: list[Outline], pairs: np.ndarray, stage: Stage) -> Tables:
+    def _pair_tables(self, regions: list[SamplingDensity], pairs: np.ndarray, stage: PyramidStep) -> Tables:
         count = min(stage.samples, max(_MOST_SAMPLES // len(pairs) // 2048 * 2048, 4096))
         return self.ensemble.tables(regions, pairs[:, 0], stage.level, count, self._measure.patch_voxels)
 
     def _align(self, tables: Tables, targets: np.ndarray, between: np.ndarray, ascent: Ascent) -> Found:
         """Improve the motion from each set of samples to its target."""
         if self.options.optimiser == "gauss-newton":
-            summits = climb_among(tables, np.arange(len(targets)), targets, between, self._measure, ascent)
-            assert summits.histories is not None
-            histories = [each[:steps].tolist() for each, steps in zip(summits.histories, summits.steps, strict=True)]
-            return summits.poses, _mean_history(histories)
+            optima = optimise_among(tables, np.arange(len(targets)), targets, between, self._measure, ascent)
+            assert optima.histories is not None
+            histories = [each[:steps].tolist() for each, steps in zip(optima.histories, optima.steps, strict=True)]
+            return optima.poses, _mean_history(histories)
         found = []
         for source, motion in enumerate(between):
             alone = PairSum(
@@ -180,7 +180,7 @@ class Refinement:
         return poses
 
     def _move_one(
-        self, view: int, pairs: np.ndarray, overlaps: np.ndarray, poses: np.ndarray, stage: Stage, ascent: Ascent
+        self, view: int, pairs: np.ndarray, overlaps: np.ndarray, poses: np.ndarray, stage: PyramidStep, ascent: Ascent
     ) -> Found:
         ensemble = self.ensemble
         if self.options.metric in VOXEL_METRICS:
@@ -208,7 +208,7 @@ class Refinement:
         pairs: np.ndarray,
         overlaps: np.ndarray,
         poses: np.ndarray,
-        stage: Stage,
+        stage: PyramidStep,
     ) -> VoxelWise:
         groups, regions, sizes = [], [], []
         for view in views:
@@ -231,7 +231,7 @@ def pair_measure(metric: str) -> Measure:
 
 def view_moments(views: Sequence[View]) -> np.ndarray:
     """Each view's mean and standard deviation."""
-    present = [view.outline.voxels[view.outline.voxels >= 0] for view in views]
+    present = [view.density.voxels[view.density.voxels >= 0] for view in views]
     return np.array([(voxels.mean(), voxels.std()) for voxels in present])
 
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..measures.ascent import Ascent, climb_among
-from ..registration.result import Verdict
-from ..registration.verdict import Finding
+from ..evaluation.verdict import Finding, Verdict
+from ..measures.ascent import Ascent, optimise_among
 from .drift import drifts_mm
 from .graph import components, relative
 from .links import JUDGE, LEAST_CORRELATION
@@ -54,8 +53,8 @@ def measure_agreement(ensemble: Ensemble, poses: np.ndarray) -> Agreement:
     if len(pairs):
         between, regions, each = relative(poses, pairs), ensemble.regions(pairs, poses), np.arange(len(pairs))
         tables = ensemble.tables(regions, pairs[:, 0], MIDDLE, _SAMPLES, JUDGE.patch_voxels)
-        correlations = climb_among(tables, each, pairs[:, 1], between, JUDGE, Ascent()).values
-        alone = climb_among(tables, each, pairs[:, 1], between, JUDGE, ensemble.ascent(MIDDLE, 12, 0.01)).poses
+        correlations = optimise_among(tables, each, pairs[:, 1], between, JUDGE, Ascent()).values
+        alone = optimise_among(tables, each, pairs[:, 1], between, JUDGE, ensemble.ascent(MIDDLE, 12, 0.01)).poses
         # Measured where the two meet, since a small overlap says little about the far side of a view.
         points = np.array([region.spread_points(32) for region in regions])
         gaps = points @ np.swapaxes((alone - between)[:, :3, :3], 1, 2) + (alone - between)[:, None, :3, 3]
@@ -67,7 +66,7 @@ def measure_agreement(ensemble: Ensemble, poses: np.ndarray) -> Agreement:
             if np.hypot(biases, _STANDARD_ERRORS * spreads).max() > _fair_drift_mm(ensemble.resolutions_mm[FINE]):
                 # The middle level's own noise can pass for a bias, so a doubt is worth a closer look.
                 tables = ensemble.tables(regions, pairs[:, 0], FINE, 2 * _SAMPLES, JUDGE.patch_voxels)
-                alone = climb_among(tables, each, pairs[:, 1], alone, JUDGE, ensemble.ascent(FINE, 12, 0.01)).poses
+                alone = optimise_among(tables, each, pairs[:, 1], alone, JUDGE, ensemble.ascent(FINE, 12, 0.01)).poses
                 biases, _ = drifts_mm(poses, pairs[kept], alone[kept], *geometry)
             drifts = np.hypot(biases, _STANDARD_ERRORS * spreads)
     return Agreement(pairs, overlaps, correlations, residuals_mm, drifts, ensemble.resolutions_mm[FINE])

@@ -12,7 +12,7 @@ from ..geometry.matrices import map_points
 from ..geometry.volume import Volume
 from ..preparation.fan import Fan, census, eroded, fan_block, find_fan, sparse_fan
 from ..preparation.pyramid import Level, pyramid, shrink
-from ..preparation.samples import Outline
+from ..preparation.samples import SamplingDensity
 from ..preparation.scan import Scan, examine
 from ..preparation.shadows import carve, sound, usable_depths
 
@@ -118,8 +118,8 @@ class View:
         self.levels: list[Level] = [replace(level, voxels=workspace.upload(voxels))]
         for resolution_mm in resolutions_mm[1:]:
             self.levels.append(shrink(workspace, self.levels[-1], resolution_mm))
-        self.outline = Outline(workspace, self.levels[COARSE])
-        centres = np.empty((0, 3)) if self.outline.empty else self.outline.cell_centres
+        self.density = SamplingDensity(workspace, self.levels[COARSE])
+        centres = np.empty((0, 3)) if self.density.empty else self.density.cell_centres
         self.cells = np.vstack([centres.T, np.ones(len(centres))]).astype(np.float32)
         """The homogeneous centres (4, n) of the cells in which samples can lie."""
         self.usable = len(centres) >= _LEAST_CELLS

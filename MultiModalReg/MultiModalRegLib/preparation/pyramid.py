@@ -1,6 +1,7 @@
 """Gaussian pyramids, made on the device for each axis in millimetres."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -40,7 +41,7 @@ class Level:
         return record("Level", voxels=self.voxels, size=self.size, frame_to_ijk=rows(np.linalg.inv(self.ijk_to_frame)))
 
 
-def pyramid(workspace: Workspace, scan: Scan, resolutions_mm: list[float], equalised: float = 0.5) -> list[Level]:
+def pyramid(workspace: Workspace, scan: Scan, resolutions_mm: Sequence[float], equalised: float = 0.5) -> list[Level]:
     """One level for each resolution, from fine to coarse. An axis that is coarser already is left as it is."""
     levels = [ingest(workspace, scan, resolutions_mm[0], equalised)]
     for resolution_mm in resolutions_mm:
@@ -123,11 +124,13 @@ def filtered(workspace: Workspace, source: Buffer, axis: int, first: np.ndarray,
     return voxels
 
 
-def steepness(workspace: Workspace, level: Level) -> Level:
+def gradient_magnitude(workspace: Workspace, level: Level) -> Level:
     """The length of a level's gradient, as the change of intensity across the level's own resolution."""
     voxels = workspace.empty(level.voxels.shape, np.int16)
     size, gain = level.size, level.spacing_mm.min() / level.spacing_mm
-    workspace.launch("steepness", teams_for_rows(size[1] * size[2], size[0]), level=level.record, gain=gain, out=voxels)
+    workspace.launch(
+        "gradient_magnitude", teams_for_rows(size[1] * size[2], size[0]), level=level.record, gain=gain, out=voxels
+    )
     return replace(level, voxels=voxels)
 
 

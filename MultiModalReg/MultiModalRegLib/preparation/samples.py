@@ -27,7 +27,7 @@ class Samples:
         return record("Samples", planes=self.planes, count=self.count, radius=self.radius_mm)
 
 
-class Outline:
+class SamplingDensity:
     """Where a scan has structure: a weight for each cell between the voxels of a coarse level."""
 
     def __init__(self, workspace: Workspace, level: Level) -> None:
@@ -50,6 +50,7 @@ class Outline:
         self._cells = np.flatnonzero(present)
         self._shape = present.shape
         self._cumulative = np.cumsum(weights, dtype=np.float64) / weights.sum(dtype=np.float64)
+        self._table = workspace.upload(self._cumulative.astype(np.float32))
         self.points = self.spread_points(512)
         self.centre = self.points.mean(axis=0)
         self.covariance = np.cov(self.points.T)
@@ -67,30 +68,24 @@ class Outline:
             self._level.ijk_to_frame, np.transpose(np.unravel_index(self._cells, self._shape)[::-1]) + 0.5
         )
 
-    def within(self, weights: np.ndarray) -> "Outline":
-        """An outline that draws in proportion to a weight for each of ``cell_centres``, such as a mask of a part."""
+    def within(self, weights: np.ndarray) -> "SamplingDensity":
+        """A density that draws in proportion to a weight for each of ``cell_centres``, such as a mask of a part."""
         spread = np.zeros(len(self._cumulative), np.float32)
         spread[self._cells] = weights
         part = copy(self)
         part._cumulative = np.cumsum(spread)
         part._cumulative /= part._cumulative[-1]
-        # Uploaded now, so that it outlives the scopes in which its samples are drawn.
-        vars(part)["_table"] = self._workspace.upload(part._cumulative)
+        part._table = self._workspace.upload(part._cumulative)
         return part
-
-    @cached_property
-    def _table(self) -> Buffer:
-        return self._workspace.upload(self._cumulative.astype(np.float32))
 
     def draw(self, level: Level, count: int, patch_mm: float = 0.0, seed: int = 0) -> Samples:
         """``count`` samples of a level of the same scan, alone or in cubes of the given width."""
-        table = self._table
         samples = Samples(self._workspace.empty((4, count), np.float32), self.radius_mm)
         self._workspace.launch(
             "draw",
             -(-count // constant("CHUNK")),
             level=level.record,
-            cumulative=table,
+            cumulative=self._table,
             cells=self._shape[::-1],
             cell_to_frame=rows(self._level.ijk_to_frame),
             patch_widths=level.patch_widths_mm(patch_mm),

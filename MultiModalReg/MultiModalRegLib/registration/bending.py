@@ -7,7 +7,7 @@ import numpy as np
 from ..compute import Buffer, Workspace
 from ..compute.device import teams_for_rows
 from ..compute.source import constant, record, rows, struct
-from ..measures.measures import Measure, Parzen
+from ..measures.measures import Measure, MutualInformation
 from ..preparation.pyramid import Level
 from ..transforms.fields import Field, interpolate, point_teams
 from .grids import Grid, stencil
@@ -109,8 +109,8 @@ class Bending:
             shares=workspace.empty((groups, 2), np.float32),
             slopes=workspace.zeros(constant("MAX_CELLS"), np.float32),
             history=history,
-            parzen_weight=sum(weight for measure, weight in measures.items() if isinstance(measure, Parzen)),
-            **{name: value for measure in measures for name, value in measure.fields.items()},
+            parzen_weight=sum(weight for measure, weight in measures.items() if isinstance(measure, MutualInformation)),
+            **{"parzen" if measure.kernel == "PARZEN" else "local": measure.settings for measure in measures},
         )
         return workspace.download(history)
 

@@ -6,16 +6,17 @@ import numpy as np
 
 from ..compute.progress import Progress
 from ..geometry.matrices import map_points
+from ..measures.convergence import Stage
 from ..measures.measures import Measure
 from ..preparation.scan import Scan
+from ..search.pair import Pair
 from ..transforms.deformable import DeformableTransform, InverseTransform
 from ..transforms.fields import Field, turned
 from .bending import Bending, Penalty
 from .folds import without_folds
 from .grids import Grid, check_spacing
 from .options import Options
-from .pair import Pair
-from .result import Deformation, Stage
+from .result import Deformation
 from .rigidity import bodies
 
 _NODES_ACROSS = 22
@@ -50,7 +51,7 @@ def deform(
 ) -> tuple[DeformableTransform, Deformation, list[Stage]]:
     """Bend the linear result. ``rigid`` holds the points that must move rigidly, in fixed and in moving RAS."""
     # The field belongs in the fixed frame, but LC2 must sample the ultrasound.
-    backward = pair.crosses_ultrasound and pair.swapped
+    backward = pair.recipe.one_way and pair.swapped
     source, target = (pair.moving, pair.fixed) if backward else (pair.fixed, pair.moving)
     linear = np.linalg.inv(fixed_to_moving) if backward else fixed_to_moving
     to_frame = np.linalg.inv(source.scan.frame_to_ras)
@@ -76,7 +77,7 @@ def deform(
                 carried = InverseTransform(so_far, workspace).fitted(other_points)
             tied = bodies(grid, map_points(to_frame, np.concatenate([own_points, carried])))
         coefficients = workspace.empty((*grid.lattice_size[::-1], 3), np.float32)
-        channels = target.channels(level, next(iter(measures)))
+        channels = target.channels(level, next(iter(measures)).gradient_magnitude)
         with workspace.scope():
             patch_mm = _PATCH_VOXELS * pair.resolutions_mm[level]
             bending = Bending(workspace, grid, field, source.levels[level], patch_mm, number)
@@ -84,7 +85,9 @@ def deform(
             values = bending.fit(channels, pose, measures, penalty, _STEPS, tied)
             bending.compose(coefficients)
         field = Field(coefficients, grid.lattice_to_frame)
-        stages.append(Stage(f"Deformable, nodes {spacing_mm:.3g} mm apart", tuple(values.tolist())))
+        stages.append(
+            Stage(f"Deformable, nodes {spacing_mm:.3g} mm apart", tuple(values.tolist()), "deformable", spacing_mm)
+        )
     unfolded = without_folds(workspace, field)
     summary = unfolded.summary(spacings[-1], bending.tissue, inverted=backward)
     transform = exported(unfolded.coefficients)

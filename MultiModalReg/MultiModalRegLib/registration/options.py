@@ -1,43 +1,12 @@
 """The settings of a registration. The API, the command line and the panel all take them from here."""
 
 import math
-from dataclasses import dataclass, field, fields
-from numbers import Real
+from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What one option accepts: any of ``choices`` and, if ``limits`` is given, any number between those two."""
-
-    name: str
-    default: str | float
-    label: str
-    help: str
-    choices: tuple[str, ...] = ()
-    limits: tuple[float, float] | None = None
-
-    def checked(self, value: object) -> str | float:
-        """The value as the option holds it. Numbers may come as text."""
-        if isinstance(value, str) and value in self.choices:
-            return value
-        accepted = [repr(choice) for choice in self.choices]
-        if self.limits:
-            low, high = self.limits
-            accepted.append("a number" if math.isinf(high) else f"a number from {low:g} to {high:g}")
-            try:
-                number = float(value) if isinstance(value, str | Real) and not isinstance(value, bool) else math.nan
-            except ValueError:
-                number = math.nan
-            if low <= number <= high and math.isfinite(number):
-                return number
-        raise InputError(f"{self.name} must be {' or '.join(accepted)}, not {value!r}.")
-
-
-def option(default: str | float, label: str, help: str, **accepts: Any) -> Any:
-    return field(default=default, metadata={"label": label, "help": help, **accepts})
+from ..measures.measures import METRICS
+from .settings import CheckedOptions, Setting, option
 
 
 def _padding(side: str) -> Any:
@@ -51,7 +20,7 @@ def _padding(side: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(CheckedOptions):
     """Keyword arguments of ``register``. ``SETTINGS`` describes each."""
 
     model: str = option(
@@ -69,10 +38,10 @@ class Options:
     metric: str = option(
         "auto",
         "Metric",
-        "auto decides from the images. mi is Parzen mutual information and nmi its normalised form; "
-        "lncc is local correlation; lc2 is for ultrasound against MR or CT. For scans of one kind, ssd and sad are "
-        "squared and absolute differences and ncc is correlation; cr is the correlation ratio.",
-        choices=("auto", "mi", "nmi", "lncc", "lc2", "ssd", "sad", "ncc", "cr"),
+        "auto decides from the images; "
+        + "; ".join(f"{name} is {each.meaning}" for name, each in METRICS.items())
+        + ".",
+        choices=("auto", *METRICS),
     )
     search: str = option(
         "auto",
@@ -109,19 +78,9 @@ class Options:
     )
 
     def __post_init__(self) -> None:
-        for name, setting in SETTINGS.items():
-            object.__setattr__(self, name, setting.checked(getattr(self, name)))
-        if self.model == "deformable" and self.metric in ("ssd", "sad", "ncc", "cr"):
+        super().__post_init__()
+        if self.model == "deformable" and self.metric != "auto" and not METRICS[self.metric].deforms:
             raise InputError(f"The metric {self.metric} serves the rigid and affine models. To bend, use lncc or mi.")
 
 
-SETTINGS = {
-    each.name: Setting(each.name, each.default, **each.metadata)  # type: ignore[arg-type]
-    for each in fields(Options)
-}
-
-
-def options_of(settings: dict[str, Any]) -> Options:
-    if unknown := sorted(settings.keys() - SETTINGS.keys()):
-        raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(SETTINGS)}.")
-    return Options(**settings)
+SETTINGS: dict[str, Setting] = Options.settings()

@@ -1,30 +1,13 @@
 """What a registration returns."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 
+from ..evaluation.verdict import Verdict
+from ..measures.convergence import Stage
+from ..search.recipe import Recipe
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform
 from .options import Options
-
-
-class Verdict(StrEnum):
-    """How far to trust a result. Equals its plain string."""
-
-    GOOD = "good"
-    CHECK = "check"
-    FAILED = "failed"
-
-    def __repr__(self) -> str:
-        return repr(self.value)
-
-
-@dataclass(frozen=True)
-class Stage:
-    """The metric after each step at one resolution. Higher is better; stages are not comparable with each other."""
-
-    name: str
-    values: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -64,5 +47,7 @@ class Result:
     device_reason: str
     seconds: float
     options: Options
+    recipe: Recipe = field(repr=False)
+    """How the scans were compared, as decided from them and the options."""
     convergence: tuple[Stage, ...] = field(repr=False)
     deformation: Deformation | None = None

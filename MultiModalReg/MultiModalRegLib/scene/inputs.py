@@ -96,7 +96,7 @@ class Inputs:
 
     def register(self, moving: PlacedVolume, report: Progress) -> Result:
         """Run the engine in world coordinates, on any thread."""
-        from ..registration.pipeline import register
+        from ..presets import register
 
         options = self.request.options
         report(0, "Preparing. The first run also builds the kernels.")

@@ -12,11 +12,12 @@ from ..errors import InputError
 from ..geometry.matrices import about, map_points, nearest_orthogonal
 from ..geometry.rotations import from_vectors
 from ..geometry.volume import Volume
-from ..preparation.scan import examine
-from ..registration.agreement import rms_mm, shared_points
-from ..registration.options import Setting, options_of
-from ..registration.pair import Pair
-from ..registration.pipeline import register
+from ..presets import register
+from ..registration.options import Options
+from ..registration.problem import pose_problem
+from ..registration.settings import Setting
+from ..search.agreement import rms_mm, shared_points
+from ..search.pair import prepare_pair
 from ..transforms.base import Transform
 from ..transforms.deformable import DeformableTransform
 from ..transforms.linear import as_linear
@@ -92,7 +93,7 @@ def capture_range(
     The starts lie up to ``shift_mm`` and ``degrees`` from ``truth``, which maps fixed to moving RAS. Without it, the
     default preset's result on the volumes as given is the answer. ``tolerance_mm`` defaults to two voxels.
     """
-    options, report = options_of(settings), Progress(progress, cancel)
+    options, report = Options.from_keywords(settings), Progress(progress, cancel)
     starts, seed = checked_whole(starts, "starts", 1, MAX_STARTS), checked_whole(seed, "seed", 0, 2**63)
     shift_mm, degrees = _checked(shift_mm, "shift_mm", 0, 1e5), _checked(degrees, "degrees", 0, 180)
     tolerance_mm = None if tolerance_mm is None else _checked(tolerance_mm, "tolerance_mm", 1e-6, 1e5)
@@ -106,13 +107,10 @@ def capture_range(
             raise InputError(f"The volumes cannot be aligned, so there is no answer to measure by. {found.reasons[0]}")
         truth, answer_verdict = found.transform, str(found.verdict)
     answer = truth if isinstance(truth, DeformableTransform) else as_linear(truth)
-    scans = (
-        examine(fixed, "fixed", fixed_mask, options.fixed_padding),
-        examine(moving, "moving", moving_mask, options.moving_padding),
-    )
+    problem = pose_problem(fixed, moving, options, **masks)
 
     def survey(workspace: Workspace, _: object) -> tuple[np.ndarray, float]:
-        pair = Pair(workspace, *scans, report.check)
+        pair = prepare_pair(workspace, problem.fixed, problem.moving, problem.recipe, report.check)
         return shared_points(pair, answer.matrix), pair.resolutions_mm[0]
 
     points, resolution_mm = run_on(options.device, survey)

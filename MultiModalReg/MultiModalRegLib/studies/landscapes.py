@@ -16,11 +16,13 @@ from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
 from ..geometry.matrices import affine, map_points, nearest_orthogonal
 from ..geometry.volume import Volume
-from ..measures.ascent import Ascent, Tables, climb, climb_among
+from ..measures.ascent import Ascent, Tables, optimise, optimise_among
 from ..measures.measures import MEASURES, Measure
 from ..preparation.samples import Samples
 from ..preparation.scan import Scan, examine
-from ..registration.pair import Pair
+from ..registration.options import Options
+from ..registration.recipe import choose_recipe
+from ..search.pair import Pair, prepare_pair
 from ..transforms.base import Transform
 from ..transforms.linear import as_linear
 from .sweeps import Landscape, Measured, Sweep, check_metric, checked_samples, checked_whole, displacements, launches
@@ -82,7 +84,7 @@ def landscape(
             if point is None:
                 return _classic(greys, sweep, _matrices(matrix, *scans), level, constants, report)
             return _classic_node(greys, sweep, matrix, point, level, constants, report)
-        pair = Pair(workspace, *scans, report.check)
+        pair = prepare_pair(workspace, *scans, choose_recipe(*scans, Options()), report.check)
         chosen = pair.middle if level is None else checked_whole(level, "level", 0, pair.coarsest)
         if point is None:
             return _engine(pair, sweep, _matrices(matrix, *scans), MEASURES[metric], chosen, count, report)
@@ -113,10 +115,13 @@ def _engine(
     pair: Pair, sweep: Sweep, matrices: Matrices, measure: Measure, level: int, count: int, report: Progress
 ) -> Measured:
     poses, changes = sweep.either_side(lambda rows: pair.pose_of(matrices(rows)), _TINY_STEP)
-    drawn, target = pair.source.samples(level, count, measure), pair.target.channels(level, measure)
+    drawn, target = (
+        pair.source.samples(level, count, measure.patch_voxels),
+        pair.target.channels(level, measure.gradient_magnitude),
+    )
     values, gradients = np.empty(len(poses)), np.empty((len(poses), 12))
     for part in launches(len(poses), count, report):
-        found = climb(pair.workspace, drawn, target, poses[part], measure, Ascent(affine=True))
+        found = optimise(pair.workspace, drawn, target, poses[part], measure, Ascent(affine=True))
         values[part], gradients[part] = np.where(found.overlaps > 0, found.values, np.nan), found.gradients
     # The kernel's step acts on the samples: a shift, and a linear map as the motion that it causes at their radius.
     steps = (np.linalg.inv(poses)[:, None] @ changes)[..., :3, :]
@@ -152,11 +157,11 @@ def _classic_node(
     report: Progress,
 ) -> Measured:
     nodes, to_ras = pair.nodes, pair.fixed.frame_to_ras
-    climber = NodePass(pair.workspace, pair.fixed, pair.moving, nodes, pair.pose_of(matrix), constants, level=level)
+    node_pass = NodePass(pair.workspace, pair.fixed, pair.moving, nodes, pair.pose_of(matrix), constants, level=level)
     # The moving anatomy goes one way when the node looks the other.
     to_nudge = -to_ras[:3, :3]
     nudges, node = sweep.points[:, :3] @ to_nudge, _nearest(nodes, to_ras, point)
-    values, gradients = climber.measure(np.zeros((len(nodes), 3)), node, nudges, report)
+    values, gradients = node_pass.measure(np.zeros((len(nodes), 3)), node, nudges, report)
     return values, gradients @ (sweep.directions[:, :3] @ to_nudge).T
 
 
@@ -179,9 +184,9 @@ def _engine_node(
     def distances_mm(points: np.ndarray) -> np.ndarray:
         return np.linalg.norm(map_points(to_grid, points) - nodes.points[node], axis=1)
 
-    outline, resolution_mm = pair.fixed.outline, pair.resolutions_mm[level]
-    cells_mm = distances_mm(outline.cell_centres)
-    sphere = outline.within(cells_mm <= max(nodes.spacing_mm, cells_mm.min()))
+    density, resolution_mm = pair.fixed.density, pair.resolutions_mm[level]
+    cells_mm = distances_mm(density.cell_centres)
+    sphere = density.within(cells_mm <= max(nodes.spacing_mm, cells_mm.min()))
     planes = workspace.download(
         sphere.draw(pair.fixed.levels[level], count, measure.patch_voxels * resolution_mm).planes
     )
@@ -190,7 +195,7 @@ def _engine_node(
         [nodes.basis(map_points(to_grid, part)) @ nodes.inverse[node] for part in np.split(planes[:3].T, count // 256)]
     ).astype(np.float32)
     pose = np.linalg.inv(pair.moving.scan.frame_to_ras) @ matrix @ scan.frame_to_ras
-    target = pair.moving.channels(level, measure)
+    target = pair.moving.channels(level, measure.gradient_magnitude)
 
     def measured(rows: np.ndarray) -> np.ndarray:
         shifts = np.pad(rows[:, :3] @ scan.frame_to_ras[:3, :3], ((0, 0), (0, 1))).astype(np.float32)
@@ -200,9 +205,9 @@ def _engine_node(
                 bent = workspace.upload(planes - shifts[part, :, None] * shares)
                 copies = np.arange(bent.shape[0])
                 addresses = (bent.address + copies * planes.nbytes).tolist()
-                sources = [Samples(Buffer(at, planes.shape, planes.dtype), outline.radius_mm) for at in addresses]
+                sources = [Samples(Buffer(at, planes.shape, planes.dtype), density.radius_mm) for at in addresses]
                 poses = np.broadcast_to(pose, (len(copies), 4, 4))
-                found = climb_among(Tables(workspace, sources, target), copies, 0, poses, measure, Ascent())
+                found = optimise_among(Tables(workspace, sources, target), copies, 0, poses, measure, Ascent())
             values[part] = np.where(found.overlaps > 0, found.values, np.nan)
         return values
 

@@ -12,7 +12,7 @@ from ..compute.source import constant
 from ..errors import InputError
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume, checked_volume
-from ..measures.ascent import Ascent, climb_among
+from ..measures.ascent import Ascent, optimise_among
 from ..mosaicing.objectives import VoxelWise
 from ..mosaicing.options import PAIR_METRICS, VOXEL_METRICS, MosaicOptions, check_view_count
 from ..mosaicing.overlaps import Ensemble
@@ -98,11 +98,11 @@ def mosaic_landscape(
 def _pairwise(ensemble: Ensemble, metric: str, level: int, count: int) -> Totals:
     """Each other view counts by its overlap with the first."""
     measure = pair_measure(metric)
-    tables = ensemble.tables([ensemble.views[0].outline], [0], level, count, measure.patch_voxels)
+    tables = ensemble.tables([ensemble.views[0].density], [0], level, count, measure.patch_voxels)
 
     def totals(between: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         targets = np.tile(np.arange(1, len(ensemble)), len(between))
-        found = climb_among(tables, 0, targets, between.reshape(-1, 4, 4), measure, Ascent())
+        found = optimise_among(tables, 0, targets, between.reshape(-1, 4, 4), measure, Ascent())
         values, overlaps = found.values.reshape(len(between), -1), found.overlaps.reshape(len(between), -1)
         return (values * overlaps).sum(axis=1), overlaps.sum(axis=1)
 
@@ -111,7 +111,7 @@ def _pairwise(ensemble: Ensemble, metric: str, level: int, count: int) -> Totals
 
 def _voxel_wise(ensemble: Ensemble, metric: str, level: int, count: int) -> Totals:
     """Minus the mean cost over the points of the first view that another shows too."""
-    tables = ensemble.tables([ensemble.views[0].outline], [0], level, count, 0.0)
+    tables = ensemble.tables([ensemble.views[0].density], [0], level, count, 0.0)
     objective = VoxelWise(tables, [range(len(ensemble))], np.ones(1), metric, view_moments(ensemble.views))
 
     def totals(between: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

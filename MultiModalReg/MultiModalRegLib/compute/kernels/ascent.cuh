@@ -6,7 +6,7 @@
 
 constexpr int MAX_STEPS = 64;
 
-struct Climber {
+struct Candidate {
     int source;      // index into the table of samples
     int target;      // index into the table of levels
     float pose[12];  // source frame to target frame: the start, and then the best pose so far
@@ -112,30 +112,30 @@ template <int P> INLINE void learn_curvature(AscentState& state, const float* gr
 
 // Takes the evaluation of the trial pose (its gradient, and at the first step the outer products) and sets the next.
 template <int P>
-OUTLINED void advance(const Ascent ascent, float radius, const float* sums, Climber& climber, AscentState& state) {
+OUTLINED void advance(const Ascent ascent, float radius, const float* sums, Candidate& candidate, AscentState& state) {
     bool better = true;
-    if (climber.steps == 0) {
+    if (candidate.steps == 0) {
         seed_curvature<P>(state, sums + P);
         state.reach = ascent.reach;
     } else {
         const float length = square_root(dot<P>(state.step, state.step));
         better =
-            dot<P>(state.step, state.gradient) + dot<P>(state.step, sums) > 0 && state.pairs > 0.5f * climber.pairs;
+            dot<P>(state.step, state.gradient) + dot<P>(state.step, sums) > 0 && state.pairs > 0.5f * candidate.pairs;
         state.reach = better ? lesser(ascent.reach, greater(state.reach, 1.5f * length)) : 0.5f * length;
-        learn_curvature<P>(state, sums, climber.steps == 1);
+        learn_curvature<P>(state, sums, candidate.steps == 1);
     }
     if (better) {
-        for (int n = 0; n < 12; ++n) climber.pose[n] = state.trial[n];
+        for (int n = 0; n < 12; ++n) candidate.pose[n] = state.trial[n];
         for (int p = 0; p < P; ++p) state.gradient[p] = sums[p];
-        climber.value = state.value;
-        climber.pairs = state.pairs;
+        candidate.value = state.value;
+        candidate.pairs = state.pairs;
     }
     solve<P>(state.curvature, state.gradient, state.step);
     const float length = square_root(dot<P>(state.step, state.step));
     if (length > state.reach)
         for (int p = 0; p < P; ++p) state.step[p] *= state.reach / length;
-    take_step<P>(climber.pose, state.step, radius, state.trial);
+    take_step<P>(candidate.pose, state.step, radius, state.trial);
     // The seeded curvature can be far too high, so the first short steps do not count as convergence.
-    const float shortest = climber.steps < 3 ? 0 : ascent.tolerance;
-    climber.done = ++climber.steps >= ascent.max_steps || !(length > shortest && state.reach > shortest);
+    const float shortest = candidate.steps < 3 ? 0 : ascent.tolerance;
+    candidate.done = ++candidate.steps >= ascent.max_steps || !(length > shortest && state.reach > shortest);
 }

@@ -12,6 +12,7 @@ typedef long long int64;
 #ifdef __CUDACC__
 
 #define INLINE __device__ __forceinline__
+#define MEMBER static INLINE
 #define OUTLINED static __device__ __noinline__
 #define TEAM_LOCAL __shared__
 #define UNROLL _Pragma("unroll")
@@ -82,6 +83,7 @@ INLINE bool arrives_last(int* counter, int teams) {
 #else
 
 #define INLINE static inline __attribute__((always_inline))
+#define MEMBER INLINE
 #define OUTLINED static __attribute__((noinline))
 #define TEAM_LOCAL alignas(64)
 #define UNROLL _Pragma("GCC unroll 96")

@@ -89,3 +89,34 @@ OUTLINED void moment_slopes(int kind, const int* tallies, int chunks, float* roo
     }
     team_sync();
 }
+
+OUTLINED void sum_chunk(int kind, const Samples samples, int chunk, const Level& target, const float* pose, int* tally,
+                        Trace& trace) {
+    FOR_EACH(word, MOMENT_WORDS) tally[word] = 0;
+    team_sync();
+    Real sums[MOMENTS] = {};
+    trace_chunk(samples, chunk, target, pose, trace,
+                [&](Real own, Real value, Mask valid) { return sum_pair(kind, sums, tally, own, value, valid); });
+    team_sums(sums, (float*)tally);
+}
+
+constexpr int GLOBAL_MOMENTS = 2;
+
+// Its one setting is SQUARED_DIFFERENCE or another of the kinds above.
+template <> struct Measure<GLOBAL_MOMENTS> : KnownMeasure {
+    struct Slopes {
+        MEMBER Real of(const float* slopes, Int cell, const float* own) { return moment_slope(slopes, cell, load(own)); }
+        MEMBER float stiffening(const float* slopes) { return slopes[STIFFENING]; }
+    };
+    MEMBER int words(const float*) { return MOMENT_WORDS; }
+
+    MEMBER void tally(const float* settings, const Samples samples, int chunk, const Level* targets, const float* pose,
+                      int* tally, Trace& trace) {
+        sum_chunk((int)settings[0], samples, chunk, *targets, pose, tally, trace);
+    }
+
+    MEMBER void total(const float* settings, const int* tallies, int chunks, float* room, float* slopes, float& value,
+                      float& pairs) {
+        moment_slopes((int)settings[0], tallies, chunks, room, slopes, value, pairs);
+    }
+};

@@ -1,8 +1,8 @@
 // Local correlation: the share of a patch's variance that a linear fit to the target explains. With the target's
-// intensity as the only channel it is the squared correlation; with its steepness as a second channel it is LC2.
+// intensity as the only channel it is the squared correlation; with its gradient magnitude as a second channel it is LC2.
 
 struct Local {
-    int channels;  // consecutive levels on one grid; 0 where the measure is not local
+    int channels;  // consecutive levels on one grid
     float noise;   // variation below this is not structure
     int sign;      // 1 or -1 if the intensities must rise together or oppositely; 0 leaves it to each patch
 };
@@ -82,3 +82,58 @@ INLINE Fit fit_patch(const Local local, const Level* targets, Place place, Use u
     }
     return fit;
 }
+
+// Every sample is in cell 1, and `totals` gets the weighted shares, the weights and the pairs.
+template <int CHANNELS>
+OUTLINED void fit_chunk(const Local local, const Samples samples, int chunk, const Level* targets, const float* pose,
+                        float* totals, Trace& trace) {
+    float to_ijk[12];
+    compose(targets->frame_to_ijk, pose, to_ijk);
+    const int patches = lesser(CHUNK, samples.count - chunk * CHUNK) / PATCH;
+    Real sums[3] = {};
+    FOR_ITEMS(patch, patches) {
+        const auto place = [&](int member, Real(&ijk)[3]) {
+            const float* at = samples.planes + chunk * CHUNK + member * patches + patch;
+            map_point(to_ijk, {load(at), load(at + samples.count), load(at + 2 * samples.count)}, ijk);
+            return load(at + 3 * samples.count);
+        };
+        const Fit fit = fit_patch<CHANNELS>(local, targets, place, [&](int member, Real pull, const Real(&slope)[3]) {
+            store(trace.cells + member * patches + patch, splat(1));
+            UNROLL for (int axis = 0; axis < 3; ++axis)
+                store(trace.slopes[axis] + member * patches + patch, pull * slope[axis]);
+        });
+        sums[0] += fit.weight * fit.share;
+        sums[1] += fit.weight;
+        sums[2] += fit.pairs;
+    }
+    team_sums(sums, totals);
+}
+
+constexpr int LOCAL_CORRELATION = 1;
+
+template <> struct Measure<LOCAL_CORRELATION> : KnownMeasure {
+    using Slopes = SlopeOfCell;
+    MEMBER int words(const float*) { return 3; }
+
+    MEMBER void tally(const float* settings, const Samples samples, int chunk, const Level* targets, const float* pose,
+                      int* tally, Trace& trace) {
+        const Local local = {(int)settings[0], settings[1], (int)settings[2]};
+        if (local.channels == 1) fit_chunk<1>(local, samples, chunk, targets, pose, (float*)tally, trace);
+        else fit_chunk<2>(local, samples, chunk, targets, pose, (float*)tally, trace);
+    }
+
+    MEMBER void total(const float*, const int* tallies, int chunks, float* room, float* slopes, float& value,
+                      float& pairs) {
+        FOR_EACH(n, 3) {
+            room[n] = 0;
+            for (int chunk = 0; chunk < chunks; ++chunk) room[n] += ((const float*)tallies)[chunk * MAX_CELLS + n];
+        }
+        team_sync();
+        if (IS_LEADER) {
+            slopes[1] = 1 / greater(room[1], 1e-6f);
+            value = room[0] * slopes[1];
+            pairs = room[2];
+        }
+        team_sync();
+    }
+};

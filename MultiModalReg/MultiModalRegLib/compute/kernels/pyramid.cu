@@ -129,14 +129,14 @@ KERNEL(shrink, Shrink) {
     });
 }
 
-struct Steepness {
+struct GradientMagnitude {
     Level level;
     float gain[3];  // for the difference of the two neighbours along i, j and k
     short* out;
 };
 
 // The length of a level's gradient, as a level on the same grid. A missing neighbour counts as the voxel itself.
-KERNEL(steepness, Steepness) {
+KERNEL(gradient_magnitude, GradientMagnitude) {
     const int* size = args.level.size;
     for_run(team, size[0], size[1] * size[2], [&](int row, int column) {
         const Int at[3] = {lesser(items(column), splat(size[0] - 1)), splat(row % size[1]), splat(row / size[1])};

@@ -1,4 +1,4 @@
-"""How far to trust a result, in plain words."""
+"""What the linear stages and the headers say of a result."""
 
 from collections.abc import Iterator
 
@@ -7,44 +7,38 @@ import numpy as np
 from ..geometry.matrices import map_points, rotation_degrees
 from ..geometry.volume import Volume
 from ..preparation.scan import Scan
-from .contest import Outcome
-from .linear import LinearFit
-from .result import Deformation, Verdict
-
-Finding = tuple[Verdict, str]
+from ..search.linear import LinearFit
+from ..search.pair import Pair
+from .verdict import Finding, Verdict
 
 _LEAST_OVERLAP, _FAIR_OVERLAP = 0.1, 0.3
 _LEAST_STRENGTH, _FAIR_STRENGTH, _CLEAR_STRENGTH = 1.12, 1.5, 2.5
 _MOST_STRETCH = 1.2
-_MOST_VOLUME_CHANGE = 5.0
 
 
-def judge(findings: list[Finding]) -> tuple[Verdict, list[str]]:
-    """The gravest verdict among the findings, and their sentences from the gravest on."""
-    ordered = sorted(findings, key=lambda finding: -list(Verdict).index(finding[0]))
-    return ordered[0][0], [sentence for _, sentence in ordered]
-
-
-def fit_findings(outcome: Outcome, overlap: float, rival_mm: float, start: str, detailed: bool) -> Iterator[Finding]:
-    """What the images say. ``start`` names the starting pose; ``detailed`` is whether fine detail should match."""
+def fit_findings(pair: Pair, fit: LinearFit, start: str) -> Iterator[Finding]:
+    """What the images say. ``start`` names the starting pose."""
+    overlap, match, choice = fit.overlap, fit.match, fit.match.choice
+    detailed = pair.recipe.detailed and not pair.recipe.deformable
     if overlap < _LEAST_OVERLAP:
         yield Verdict.FAILED, f"The volumes hardly overlap: {overlap:.0%} of the smaller one is covered."
         return
     if overlap < _FAIR_OVERLAP:
         yield Verdict.CHECK, f"Only {overlap:.0%} of the smaller volume is covered by the other."
-    if outcome.strength < (_CLEAR_STRENGTH if outcome.guessed else _LEAST_STRENGTH):
+    if match.strength < (_CLEAR_STRENGTH if choice.guessed else _LEAST_STRENGTH):
         yield Verdict.FAILED, "The volumes match hardly better than by chance. Do they show the same anatomy?"
-    elif outcome.strength < _FAIR_STRENGTH:
+    elif match.strength < _FAIR_STRENGTH:
         yield Verdict.CHECK, "The volumes share little structure, so the optimum is weak."
-    if outcome.rival is not None:
-        fits = "better" if outcome.margin < 0 else "almost as well"
-        kept = f" The evidence is too weak to leave the {start}, so the result stays near it." if outcome.held else ""
+    if match.rival is not None:
+        rival_mm = pair.distances_mm(match.rival, fit.pose)
+        fits = "better" if choice.margin < 0 else "almost as well"
+        kept = f" The evidence is too weak to leave the {start}, so the result stays near it." if choice.held else ""
         yield Verdict.CHECK, f"A rival pose {rival_mm:.3g} mm away fits {fits}.{kept}"
-    elif outcome.strength >= _FAIR_STRENGTH:
+    elif match.strength >= _FAIR_STRENGTH:
         yield Verdict.GOOD, f"The optimum is strong, no rival pose comes close, and the overlap is {overlap:.0%}."
-    if outcome.mirror_margin < 0:
+    if choice.mirror_margin < 0:
         yield Verdict.CHECK, "A mirror image fits better. Are left and right swapped in one of the headers?"
-    elif detailed and outcome.mirror_close:
+    elif detailed and choice.mirror_close:
         yield Verdict.CHECK, "A mirror image fits almost as well, so fine detail does not match. Is it one subject?"
 
 
@@ -64,6 +58,8 @@ def header_findings(fixed: Volume, moving: Volume) -> Iterator[Finding]:
     if len(identities) == 2 and "" not in identities:
         yield Verdict.CHECK, "The volumes have different patient IDs."
     for name, volume in (("fixed", fixed), ("moving", moving)):
+        for doubt in volume.doubts:
+            yield Verdict.CHECK, f"About the {name} volume: {doubt}"
         if not volume.oriented:
             yield Verdict.CHECK, f"The {name} volume's file gives no orientation, so left and right may be swapped."
 
@@ -73,18 +69,6 @@ def scale_findings(matrix: np.ndarray) -> Iterator[Finding]:
     worst = stretches[np.abs(np.log(stretches)).argmax()]
     if not 1 / _MOST_STRETCH <= worst <= _MOST_STRETCH:
         yield Verdict.CHECK, f"The transform scales one direction by {worst:.2f}, which is implausible for one subject."
-
-
-def deformation_findings(deformation: Deformation, remedy: str = " Try a higher stiffness.") -> Iterator[Finding]:
-    least, greatest = deformation.least_jacobian, deformation.greatest_jacobian
-    if deformation.kept_share < 1:
-        yield Verdict.CHECK, f"The deformation would have folded, so it was shrunk to {deformation.kept_share:.0%}."
-    if deformation.smoothed:
-        yield Verdict.CHECK, f"The deformation nearly folded in places, and was smoothed there.{remedy}"
-    if least < 1 / _MOST_VOLUME_CHANGE or greatest > _MOST_VOLUME_CHANGE:
-        yield Verdict.CHECK, f"The deformation changes some volumes implausibly.{remedy}"
-    moves = f"Beyond the linear part, the deformation moves tissue by {deformation.mean_mm:.1f} mm on average"
-    yield Verdict.GOOD, f"{moves}, and scales volumes by {least:.2f} to {greatest:.2f}."
 
 
 def motion_of(fixed_to_moving: np.ndarray, fixed: Scan, moving: Scan) -> tuple[float, float, str]:

@@ -10,7 +10,7 @@ _LEAST_SHARED_POINTS = 16
 
 def shared_points(pair: Pair, fixed_to_moving: np.ndarray) -> np.ndarray:
     """Points of the source's structure in fixed RAS: those that the target covers, unless they are too few."""
-    points = pair.source.outline.points
+    points = pair.source.density.points
     there, corners = map_points(pair.pose_of(fixed_to_moving), points), pair.target.scan.corners_mm
     covered = ((there >= corners.min(axis=0)) & (there <= corners.max(axis=0))).all(axis=1)
     if covered.sum() >= _LEAST_SHARED_POINTS:

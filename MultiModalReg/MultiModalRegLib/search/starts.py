@@ -15,16 +15,16 @@ def starting_poses(prior: Prior, effort: float) -> np.ndarray:
     """Poses around the header's, in its orientation anywhere in the target, in any orientation, and mirrored."""
     pair, header, rng = prior.pair, prior.start, np.random.default_rng(0)
     count = int(effort * _STARTS * _room(pair))
-    nearby = jolted(pair, header, rng, round(effort * (256 if pair.crosses_ultrasound else 64)), 0.2)
+    nearby = perturbed(pair, header, rng, round(effort * pair.recipe.near_starts), 0.2)
     upright = header[:3, :3] @ from_vectors(rng.normal(0, 0.12, (count // 6, 3)))
     turned = spread_rotations(count)
     mirrored = spread_rotations(count // 3) @ _MIRROR
     return np.concatenate([nearby, _placed(pair, np.concatenate([upright, turned, mirrored]), rng)])
 
 
-def jolted(pair: Pair, pose: np.ndarray, rng: np.random.Generator, count: int, spread: float) -> np.ndarray:
+def perturbed(pair: Pair, pose: np.ndarray, rng: np.random.Generator, count: int, spread: float) -> np.ndarray:
     """Random poses around one. ``spread`` is in radians, and a share of the source's radius."""
-    shifts = rng.normal(0, spread * pair.source.outline.radius_mm, (count, 3))
+    shifts = rng.normal(0, spread * pair.source.density.radius_mm, (count, 3))
     return pose @ affine(from_vectors(rng.normal(0, spread, (count, 3))), shifts)
 
 
@@ -35,7 +35,7 @@ def _room(pair: Pair) -> float:
 
 def _placed(pair: Pair, linear: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each orientation at a random place in the target's structure, spread as widely as the source can slide."""
-    source, target = pair.source.outline, pair.target.outline
+    source, target = pair.source.density, pair.target.density
     variances, axes = np.linalg.eigh(target.covariance)
     seen = axes.T @ linear
     taken = ((seen @ source.covariance) * seen).sum(axis=2)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from ..measures.measures import Measure
-from .contest import scored
-from .metric_choice import judging_measure
 from .pair import Pair
+from .scoring import scored
 
 _SAMPLES = 1 << 15
 _STEPS = 32
@@ -19,10 +18,10 @@ def affine_start(pair: Pair, pose: np.ndarray, measure: Measure) -> np.ndarray:
     The coarsest level reaches farthest, but a thin scan has too few cells there to hold its shape.
     """
 
-    def climbed(starts: np.ndarray, level: int) -> np.ndarray:
-        return pair.climb(starts, measure, level, _SAMPLES, _STEPS, affine=True).poses
+    def optimised(starts: np.ndarray, level: int) -> np.ndarray:
+        return pair.optimise(starts, measure, level, _SAMPLES, _STEPS, affine=True).poses
 
-    optima = climbed(np.concatenate([pose[None], climbed(pose[None], pair.coarsest)]), pair.middle)
+    optima = optimised(np.concatenate([pose[None], optimised(pose[None], pair.coarsest)]), pair.middle)
     return optima[_gains(pair, pose, optima).argmax()]
 
 
@@ -35,6 +34,6 @@ def is_supported(pair: Pair, rigid: np.ndarray, affine: np.ndarray) -> bool:
 
 
 def _gains(pair: Pair, rigid: np.ndarray, poses: np.ndarray) -> np.ndarray:
-    *_, scores = scored(pair, np.concatenate([rigid[None], poses]), judging_measure(pair), _SAMPLES)
+    scores = scored(pair, np.concatenate([rigid[None], poses]), _SAMPLES).scores
     stretches = np.linalg.svd((np.linalg.inv(rigid) @ poses)[:, :3, :3], compute_uv=False)
     return scores[1:] - scores[0] - _STRAIN_COST * np.square(np.log(stretches)).sum(axis=1)

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..measures.measures import MEASURES, Local, Measure, Parzen
-from .contest import Outcome
+from ..measures.measures import MEASURES, LocalCorrelation, Measure, MutualInformation
 from .pair import Pair
-from .refinement import Refinement
+from .refinement import RefinedPose
 
 _SHARED_EDGES = 1.5
 _DRIFTING_VOXELS = 0.05
@@ -16,40 +15,31 @@ _ONE_SIGN = 0.85
 _MI_BESIDE_LNCC = 0.6
 
 
-def searching_measure(pair: Pair) -> Measure:
-    """Global MI reaches farthest, but it cannot see what ultrasound shares with other scans."""
-    return judging_measure(pair) if pair.crosses_ultrasound else Parzen()
-
-
-def judging_measure(pair: Pair) -> Local:
-    return Local(steepness=pair.crosses_ultrasound)
-
-
-def automatic_metric(pair: Pair, outcome: Outcome) -> str:
+def automatic_metric(pair: Pair, strength: float) -> str:
     """Where the scans share edges, local correlation is more precise than MI and ignores shading."""
-    if pair.crosses_ultrasound:
-        return "lc2"
-    return "lncc" if outcome.strength >= _SHARED_EDGES else "mi"
+    if pair.recipe.one_way:
+        return pair.recipe.scoring_metric
+    return "lncc" if strength >= _SHARED_EDGES else "mi"
 
 
-def mi_may_be_better(pair: Pair, local: Refinement) -> bool:
+def mi_may_be_better(pair: Pair, local: RefinedPose) -> bool:
     """Whether local correlation drifts with the blur, while one scan's intensities nearly determine the other's.
 
     That is so for a few flat tissues in thin layers, where a patch sees three of them at once.
     """
     if not pair.coarsest or local.drift_mm < _DRIFTING_VOXELS * pair.resolutions_mm[0]:
         return False
-    return bool(pair.climb(local.pose[None], Parzen(), 1, 1 << 16).values[0] >= _HIGH_MI)
+    return bool(pair.optimise(local.pose[None], MutualInformation(), 1, 1 << 16).values[0] >= _HIGH_MI)
 
 
 def refining_measure(pair: Pair, metric: str, pose: np.ndarray) -> Measure:
     """The metric, held to one sign of correlation where the aligned scans show one. That removes false matches."""
     measure = MEASURES[metric]
-    if not isinstance(measure, Local):
+    if not isinstance(measure, LocalCorrelation):
         return measure
     signed = [replace(measure, sign=sign) for sign in (0, 1, -1)]
-    free, rising, falling = (pair.climb(pose[None], each, pair.middle, 16384).values[0] for each in signed)
-    if measure.steepness or max(rising, falling) >= _ONE_SIGN * free:
+    free, rising, falling = (pair.optimise(pose[None], each, pair.middle, 16384).values[0] for each in signed)
+    if measure.gradient_magnitude or max(rising, falling) >= _ONE_SIGN * free:
         return signed[1 if rising >= falling else 2]
     return measure
 
@@ -60,5 +50,5 @@ def deforming_measures(metric: str, measure: Measure, automatic: bool) -> tuple[
     Shading misleads MI, and three tissues in one patch mislead local correlation. Their sum beats either.
     """
     if automatic and metric == "lncc":
-        return "lncc+mi", {measure: 1.0, Parzen(): _MI_BESIDE_LNCC}
+        return "lncc+mi", {measure: 1.0, MutualInformation(): _MI_BESIDE_LNCC}
     return metric, {measure: 1.0}

@@ -1,7 +1,6 @@
 """What the starting pose is worth as evidence."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,23 +14,10 @@ class Prior:
     start: np.ndarray
     """The pose of the headers, or the user's."""
 
-    @cached_property
-    def doubt(self) -> float:
-        """From 0 to 1, how easily the scans match by chance.
-
-        That is easy if the smaller one fits in many places or has few voxels, or if only one is ultrasound.
-        """
-        scans = self.pair.fixed.scan, self.pair.moving.scan
-        smaller_mm, larger_mm = sorted(scan.size_mm for scan in scans)
-        room = np.interp(larger_mm / smaller_mm, [1.8, 2.3], [0, 1])
-        coarseness = np.interp(smaller_mm / max(scan.spacing_mm for scan in scans), [14, 22], [1, 0])
-        return float(max(room, coarseness, self.pair.crosses_ultrasound))
-
-    @cached_property
+    @property
     def reach_mm(self) -> float:
-        """Poses within this distance count as near the start. A tracked probe is off by much of its small field."""
-        share = 0.7 if self.pair.crosses_ultrasound else 0.2 / max(self.doubt, 0.2)
-        return share * self.pair.source.outline.radius_mm
+        """Poses within this distance count as near the start."""
+        return self.pair.recipe.near_radii * self.pair.source.density.radius_mm
 
     def near(self, poses: np.ndarray) -> np.ndarray:
         return (self.pair.distances_mm(poses, self.start) <= self.reach_mm) & ~self.mirrored(poses)

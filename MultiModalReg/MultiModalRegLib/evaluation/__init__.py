@@ -1,0 +1,1 @@
+"""How well a transform aligns two scans, and how far to trust it."""

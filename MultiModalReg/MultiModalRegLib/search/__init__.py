@@ -1,0 +1,1 @@
+"""The linear pose: many starts, scored; the choice among them; refinement."""

@@ -1,0 +1,91 @@
+"""The linear stages: search, choice and refinement."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..compute.progress import Progress
+from ..measures.convergence import Stage
+from ..measures.measures import Measure, MutualInformation
+from .choice import Choice, select_pose
+from .global_search import search
+from .metric_choice import automatic_metric, mi_may_be_better, refining_measure
+from .prior import Prior
+from .refinement import refine
+from .scoring import candidates_of, score_finalists, strength_of
+from .stretch import affine_start, is_supported
+
+_STEADIER = 2.5
+_AGREEING_CELLS = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """What the search found, before refinement."""
+
+    pose: np.ndarray
+    rival: np.ndarray | None
+    strength: float
+    """The local measure at the pose, as a multiple of what it is at wrong poses nearby."""
+    choice: Choice
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    pose: np.ndarray
+    match: Match
+    metric: str
+    measure: Measure
+    score: float
+    overlap: float
+    stages: list[Stage]
+    affine: bool
+    disputed_by: str | None = None
+    """The automatic metric, if the chosen one ends far from it. Its pose is then the rival."""
+
+
+def align(prior: Prior, report: Progress) -> LinearFit:
+    """The best pose or, for a local recipe, the one that the start leads to."""
+    pair, metric = prior.pair, prior.pair.recipe.metric
+    match = find_match(prior, report.part(0, 0.8))
+    automatic = _fit(prior, match, "auto", report.part(0.8, 1 if metric == "auto" else 0.9))
+    if metric in ("auto", automatic.metric):
+        return automatic
+    # The choice judged its own optimum, and a metric that does not suit the scans can wander far from there.
+    fit = _fit(prior, match, metric, report.part(0.9, 1))
+    level_mm = pair.resolutions_mm[-1 if pair.recipe.deformable else 0]
+    cell_mm = max(level_mm, pair.fixed.scan.spacing_mm, pair.moving.scan.spacing_mm)
+    if pair.distances_mm(fit.pose, automatic.pose) <= _AGREEING_CELLS * cell_mm:
+        return fit
+    match = replace(match, rival=automatic.pose, choice=replace(match.choice, margin=-np.inf, held=False))
+    return replace(fit, match=match, disputed_by=automatic.metric)
+
+
+def find_match(prior: Prior, report: Progress) -> Match:
+    rng = np.random.default_rng(0)
+    found = search(prior, report.part(0, 0.75))
+    report(0.75, "Comparing poses")
+    finalists = score_finalists(prior, found, rng)
+    choice = select_pose(candidates_of(prior, finalists))
+    pose, rival = finalists.poses[choice.index], None if choice.rival is None else finalists.poses[choice.rival]
+    return Match(pose, rival, strength_of(prior.pair, pose, finalists.values[choice.index], rng), choice)
+
+
+def _fit(prior: Prior, match: Match, metric: str, report: Progress) -> LinearFit:
+    """The chosen pose, refined by one metric."""
+    pair, affine = prior.pair, prior.pair.recipe.affine
+    name = automatic_metric(pair, match.strength) if metric == "auto" else metric
+    measure = refining_measure(pair, name, match.pose)
+    fine = refine(pair, match.pose, measure, False, pair.middle, report.part(0, 0.4))
+    if affine:
+        start = affine_start(pair, fine.pose, measure)
+        free = refine(pair, start, measure, True, pair.middle, report.part(0.4, 0.75))
+        if affine := is_supported(pair, fine.pose, free.pose):
+            fine = replace(free, stages=fine.stages + free.stages)
+    # Before a deformable stage, the last fraction of a voxel does not count.
+    if metric == "auto" and name == "lncc" and not pair.recipe.deformable and mi_may_be_better(pair, fine):
+        other = refine(pair, fine.pose, MutualInformation(), affine, 1, report.part(0.75, 1))
+        if _STEADIER * other.drift_mm < fine.drift_mm:
+            name, fine = "mi", replace(other, stages=fine.stages + other.stages)
+    pose = prior.restrained(fine.pose) if match.choice.held else fine.pose
+    return LinearFit(pose, match, name, fine.measure, fine.score, pair.overlap(pose), fine.stages, affine)

@@ -1,0 +1,51 @@
+"""How a pair of scans is registered. It is decided once, and every stage reads it."""
+
+from dataclasses import dataclass
+
+from ..measures.measures import MEASURES, LocalCorrelation, Measure
+
+
+@dataclass(frozen=True)
+class Recipe:
+    resolutions_mm: tuple[float, ...]
+    """Of the pyramids' levels, from fine to coarse."""
+    sampled: str
+    """The scan, ``fixed`` or ``moving``, whose samples are looked up in the other."""
+    fixed_equalised: float
+    """From 0 for linear scaling of the intensities to 1 for histogram equalisation."""
+    moving_equalised: float
+    search_metric: str
+    scoring_metric: str
+    """The local metric that compares the search's finalists."""
+    confirming_metric: str | None
+    """A global metric whose evidence is joined with the local one's, since the two seldom share a false optimum."""
+    metric: str
+    """The one that refines the pose, or ``auto`` to decide from how the aligned scans match."""
+    ambiguity: float
+    """From 0 to 1, how easily the scans match by chance."""
+    near_radii: float
+    """Poses within this share of the sampled scan's radius count as near the start."""
+    near_starts: int
+    """How many of the search's starts lie around the start."""
+    local: bool
+    """Whether the result is what the start leads to. The search then only looks for rivals."""
+    affine: bool
+    """Whether scale and shear are tried."""
+    deformable: bool
+    detailed: bool
+    """Whether both scans resolve what tells two subjects apart, as MR and CT do and PET does not."""
+
+    @property
+    def scoring_measure(self) -> LocalCorrelation:
+        measure = MEASURES[self.scoring_metric]
+        assert isinstance(measure, LocalCorrelation)
+        return measure
+
+    @property
+    def confirming_measure(self) -> Measure | None:
+        return None if self.confirming_metric is None else MEASURES[self.confirming_metric]
+
+    @property
+    def one_way(self) -> bool:
+        """Whether the other scan can explain the sampled one but not the reverse, as MR does ultrasound."""
+        return self.scoring_measure.gradient_magnitude

@@ -1,0 +1,36 @@
+"""From a pose near the optimum to the optimum, coarse to fine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..compute.progress import Progress
+from ..measures.convergence import Stage
+from ..measures.measures import Measure
+from .pair import Pair
+
+
+@dataclass(frozen=True, eq=False)
+class RefinedPose:
+    measure: Measure
+    pose: np.ndarray
+    score: float
+    drift_mm: float
+    """How far the optimum moved between the last two levels. Blur biases a measure by about that much."""
+    stages: list[Stage]
+
+
+def refine(pair: Pair, pose: np.ndarray, measure: Measure, affine: bool, first: int, report: Progress) -> RefinedPose:
+    """Optimise at each level from ``first`` down to the finest."""
+    stages = []
+    for level in range(first, -1, -1):
+        report(1 - (level + 1) / (first + 1), "Refining")
+        samples, tolerance = (1 << 18, 0.003) if level == 0 else (1 << 16, 0.02)
+        steps = 48 if affine else 30
+        optima = pair.optimise(pose[None], measure, level, samples, steps, tolerance=tolerance, affine=affine)
+        drift_mm, pose = float(pair.distances_mm(optima.poses[0], pose)), optima.poses[0]
+        assert optima.histories is not None
+        values = optima.histories[0, : optima.steps[0]].tolist()
+        kind, resolution_mm = "affine" if affine else "rigid", pair.resolutions_mm[level]
+        stages.append(Stage(f"{kind.capitalize()}, {resolution_mm:.2g} mm", tuple(values), kind, resolution_mm))
+    return RefinedPose(measure, pose, float(optima.values[0]), drift_mm, stages)
