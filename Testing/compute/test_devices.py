@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +15,8 @@ import MultiModalRegLib as mmr
 from MultiModalRegLib import compute
 from MultiModalRegLib.compute import cuda, launchers, settings
 from MultiModalRegLib.compute.device import OutOfMemory
+from MultiModalRegLib.compute.nvidia import usable_card
+from MultiModalRegLib.phantoms.torso import mr_ct_pair
 
 WITHOUT_A_GPU = """
 import sys
@@ -84,6 +87,16 @@ def test_a_broken_pycuda_gives_way_to_nvidias_wheel(monkeypatch):
     break_imports(monkeypatch, {"pycuda": FileNotFoundError("CUDA_PATH names a toolkit that is gone")})
     monkeypatch.setattr(launchers, "BindingsLauncher", lambda: "the wheel")
     assert launchers.open_launcher() == "the wheel"
+
+
+@pytest.mark.gpu
+def test_both_launchers_give_the_same_bits(monkeypatch):
+    pytest.importorskip("pycuda")
+    pair, mapped = mr_ct_pair(size=48), []
+    for launcher in (launchers.PyCudaLauncher, launchers.BindingsLauncher):
+        monkeypatch.setattr(cuda, "_gpu", cache(lambda launcher=launcher: cuda.Gpu(usable_card(), launcher())))
+        mapped.append(mmr.register(pair.fixed, pair.moving, model="deformable", device="cuda").transform(pair.points))
+    assert np.array_equal(*mapped)
 
 
 def test_what_does_not_fit_on_the_gpu_runs_on_the_cpu_unless_the_gpu_was_asked_for(monkeypatch):

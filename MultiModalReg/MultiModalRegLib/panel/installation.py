@@ -71,8 +71,8 @@ def _for_the_cache() -> list[Any]:
 
 
 def _cuda_release(card: Card) -> int:
-    """That of the installed ``cuda-bindings``, which PyTorch pins, or else 12, which runs on the most cards."""
-    if not slicer.packaging.pip_check(Requirement("cuda-bindings>=13")):
+    """12, which runs on the most cards, unless another package has installed a part of 13."""
+    if not any(map(slicer.packaging.pip_check, _requirements(_GPU_EXTRAS[13]))):
         return 12
     try:
         card.check_release(13)
