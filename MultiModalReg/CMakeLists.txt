@@ -10,9 +10,11 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/batch/execution.py
   MultiModalRegLib/batch/fingerprints.py
   MultiModalRegLib/batch/manifest.py
+  MultiModalRegLib/batch/migration.py
   MultiModalRegLib/batch/rows.py
   MultiModalRegLib/batch/store.py
   MultiModalRegLib/batch/summary.py
+  MultiModalRegLib/batch/summary_page.py
   MultiModalRegLib/batch/tasks.py
   MultiModalRegLib/classic/__init__.py
   MultiModalRegLib/classic/constants.py
@@ -172,6 +174,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/report/plots.py
   MultiModalRegLib/report/registration.py
   MultiModalRegLib/report/studies.py
+  MultiModalRegLib/report/thumbnails.py
   MultiModalRegLib/scene/__init__.py
   MultiModalRegLib/scene/fusion.py
   MultiModalRegLib/scene/inputs.py

@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
 from Testing.commands import contents, run, start, summary
 
 import MultiModalRegLib as mmr
@@ -23,6 +24,7 @@ def test_a_kill_at_any_rename_is_made_good(cohort, monkeypatch):
     Path("m.csv").write_text("id,fixed,moving\na,a/ct.nrrd,a/mr.nrrd\n")
     assert run(f"{BATCH} --model affine") == 0
     old, moments, rename = matrix("a"), [], Path.replace
+    old_summary = Path("out/summary.csv").read_bytes()
 
     def watched(source, target):
         if "stage-" not in str(target):
@@ -33,11 +35,13 @@ def test_a_kill_at_any_rename_is_made_good(cohort, monkeypatch):
         patch.setattr(Path, "replace", watched)
         assert run(BATCH) == 0
     new, files, voxels = matrix("a"), contents(Path("out")).keys(), Path("out/a/resampled.nrrd").read_bytes()
-    assert len(moments) == 8
+    assert len(moments) == 11
     for moment in moments:
         shutil.rmtree("out")
         Path(moment).rename("out")
         assert matrix("a") in (old, new)
+        if matrix("a") == new and Path("out/summary.csv").read_bytes() == old_summary:
+            pytest.fail("The old summary vouches for the new result.")
         assert run(BATCH) == 0
         assert (matrix("a"), contents(Path("out")).keys()) == (new, files)
         assert Path("out/a/resampled.nrrd").read_bytes() == voxels

@@ -1,5 +1,7 @@
+import ast
 import json
 import os
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -58,16 +60,67 @@ def test_a_bad_row_stops_nothing_and_doubtful_rows_come_first(cohort, monkeypatc
     assert run(BATCH) == 3
 
 
-def test_the_summary_page_names_no_patients_folder_or_series(cohort):
+def pages(folder="out"):
+    """All that is meant to be passed on, without its pictures."""
+    files = [*Path(folder).glob("**/*.html"), *Path(folder).glob("*/report.json")]
+    return re.sub('base64,[^"]*', "", " ".join(file.read_text("utf-8") for file in files))
+
+
+def test_no_page_names_a_file_a_folder_or_a_series(cohort):
     for number in (1, 2):
         slices = scanner.series(scanner.noise(), SeriesNumber=number, SeriesDescription="Lee", SeriesDate="20200304")
         scanner.save(slices, Path("Lee, A. B."), f"s{number}-")
-    Path("m.csv").write_text("id;fixed;moving\n1;Lee, A. B.;a/mr.nrrd\n2;a/ct.nrrd;Lee gone")
+    shutil.copy("a/mr.nrrd", "Lee.nrrd")
+    Path("Lee cut.nrrd").write_bytes(Path("Lee.nrrd").read_bytes()[:900])
+    rows = ["Lee, A. B.;a/mr.nrrd;", "a/ct.nrrd;Lee gone;", "a/ct.nrrd;Lee cut.nrrd;", "a;b;Lee", "a/ct.nrrd;Lee.nrrd;"]
+    Path("Lee.csv").write_text("fixed;moving;model;patient\n" + "".join(f"{row};Lee\n" for row in rows))
+    assert run("batch Lee.csv --output out") == 1
+    assert "The fixed input cannot be used." in pages()
+    assert "The moving input cannot be used. It does not exist." in pages()
+    assert "Registration report: row-" in pages()
+    assert "Lee" not in pages() + " ".join(contents(Path("out"))) and "20200304" not in pages()
+    assert "Lee 20200304" in next(iter(summary().values()))["reasons"]
+
+
+@pytest.mark.parametrize("kind", [mmr.InputError, mmr.DeviceError, OSError, KeyError])
+def test_no_message_reaches_a_page(cohort, monkeypatch, kind):
+    def register(**given):
+        raise kind(5, "Lee") if kind is OSError else kind("Lee")
+
+    monkeypatch.setattr(pair_job, "register", register)
     assert run(BATCH) == 1
-    page = Path("out/summary.html").read_text("utf-8")
-    assert "The fixed input: It holds 2 volumes" in page and "The moving input does not exist" in page
-    assert "Lee" not in page and "20200304" not in page
-    assert "Lee 20200304" in summary()["1"]["reasons"]
+    assert "Lee" in summary()["a"]["reasons"] and "Lee" not in pages()
+
+
+def test_public_sentences_have_nothing_filled_in():
+    trees = (ast.parse(file.read_text("utf-8")) for file in Path(mmr.__file__).parent.rglob("*.py"))
+    values = [
+        node.value
+        for tree in trees
+        for node in ast.walk(tree)
+        if getattr(node, "arg", "") == "public" and isinstance(node, ast.keyword)
+    ]
+    assert len(values) > 5
+    for value in values:
+        assert isinstance(value, ast.Constant) or ast.unparse(value).endswith(".public"), ast.unparse(value)
+
+
+def test_the_table_carries_the_manifests_columns(cohort):
+    Path("m.csv").write_text(
+        'Site,ID,Fixed,moving,z,Verdict,Site\nBonn,a,a/ct.nrrd,a/mr.nrrd,-1.5,"so\nso",=2\nUlm,b,b'
+    )
+    assert run(f"{BATCH} --no-reports") == 1
+    wanted = {"Site": "Bonn", "fixed": "a/ct.nrrd", "z": "-1.5", "manifest_Verdict": "so\nso", "manifest_Site": "'=2"}
+    assert wanted.items() <= summary()["a"].items()
+    assert (summary()["b"]["Site"], summary()["b"]["z"]) == ("Ulm", "")
+
+
+def test_a_folder_remembers_its_manifest(redone, capsys):
+    redone()
+    Path("other.csv").write_text("id,fixed,moving\na,b/ct.nrrd,b/mr.nrrd\nc,c/ct.nrrd,c/mr.nrrd\n")
+    assert_refused("batch other.csv --output out", "holds the results of m.csv", capsys)
+    assert redone("batch other.csv --output out --overwrite") == "a"
+    assert_refused(BATCH, "holds the results of other.csv", capsys)
 
 
 def test_only_what_is_missing_or_changed_is_redone(redone):

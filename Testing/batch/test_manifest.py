@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import pytest
@@ -84,10 +85,15 @@ def test_folder_names_are_distinct_and_stay_inside(ids):
         assert len(name.encode()) < 230
 
 
-def test_a_row_keeps_its_name_when_others_come_and_go(folder):
+def test_a_row_keeps_its_neutral_name_when_others_come_and_go(folder):
     alone = read(folder, "fixed,moving\nb/ct.nii.gz,b/pet\n").rows[0]
-    assert alone.name.startswith("ct-pet-")
+    assert re.fullmatch("row-[0-9a-f]{8}", alone.name)
     assert read(folder, "fixed,moving\na/ct.nii.gz,a/pet\nb/ct.nii.gz,b/pet\n").rows[1].name == alone.name
+
+
+def test_a_studys_everyday_columns_are_its_own(folder):
+    manifest = read(folder, "fixed,moving,subject,modality,label,models\na,b,s01,CT,tumour,Siemens\n")
+    assert manifest.ignored_columns == ["subject", "modality", "label", "models"]
 
 
 def test_cells_win_over_flags(folder):
@@ -116,7 +122,7 @@ def test_a_fault_stays_with_its_row(folder, line, cause):
     first, second = read(folder, f"id,fixed,moving,model,fixed_padding\na,ct,pet\n{line}\n").rows
     assert first.job
     assert (second.job, second.line) == (None, 3)
-    assert cause in second.fault
+    assert cause in str(second.fault)
 
 
 @pytest.mark.parametrize(
@@ -129,6 +135,7 @@ def test_a_fault_stays_with_its_row(folder, line, cause):
         ("fixed,moving,fixed_msk\na,b,c", "resembles fixed_mask"),
         ("fixed,moving,mask\na,b,c", "fixed_mask and moving_mask"),
         ("fixed,moving,initial transform\na,b,c", "resembles initial"),
+        ("fixed,moving,modle\na,b,Affine", "resembles model"),
         ('fixed,moving\na,"b\nc,d\n', "Line 2"),
         ("fixed,moving\né,b".encode("cp1252"), "CSV UTF-8"),
         ("fixed,moving\n" + "a,b\n" * 300, "limit"),

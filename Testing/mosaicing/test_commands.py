@@ -26,7 +26,7 @@ def phantom(tmp_path, monkeypatch):
 
 
 def error_mm(phantom, folder):
-    return phantom.errors_mm([mmr.read_transform(f"{folder}/view{n:02}.h5") for n in range(1, 5)]).max()
+    return phantom.errors_mm([mmr.read_transform(path) for path in sorted(Path(folder).glob("*.h5"))[:4]]).max()
 
 
 def test_all_outputs(phantom, capsys):
@@ -35,7 +35,7 @@ def test_all_outputs(phantom, capsys):
     assert error_mm(phantom, "t") < 1
     whole, counts = sitk.ReadImage("m.nrrd"), mmr.read_volume("c.nii.gz").array
     last = sitk.GetArrayFromImage(
-        sitk.Resample(sitk.ReadImage("us/v11.nrrd"), whole, sitk.ReadTransform("t/view04.h5"))
+        sitk.Resample(sitk.ReadImage("us/v11.nrrd"), whole, sitk.ReadTransform("t/04-v11-to-mosaic.h5"))
     )
     alone = (counts == 1) & (last > 0)
     assert counts.max() == 4
@@ -44,8 +44,7 @@ def test_all_outputs(phantom, capsys):
     assert (data["kind"], data["verdict"], len(data["views"]), len(data["pairs"])) == ("mosaic", "good", 4, 6)
     assert data["convergence"][0]["values"][-1] > data["convergence"][0]["values"][0]
     assert Path("r.html").read_text().count("<img") == 15
-    again = " ".join(f"t/view{n:02}.h5" for n in range(1, 5))
-    assert run(f"mosaic {VIEWS} --output n.nrrd --transforms u --search local --initial {again}") == 0
+    assert run(f"mosaic {VIEWS} --output n.nrrd --transforms u --search local --initial t/*.h5") == 0
     assert error_mm(phantom, "u") < 1
 
 
@@ -65,7 +64,7 @@ def test_overwriting_leaves_nothing_of_the_earlier_mosaic(phantom, capsys):
     assert run(f"mosaic us/v1.nrrd other.nrrd {outputs} --overwrite") == 3
     assert "Removed m.nrrd" in capsys.readouterr().out
     assert not Path("m.nrrd").exists() and not Path("c.nrrd").exists()
-    assert contents(Path("t")).keys() == {"view01.h5", "view02.h5", "view_notes.h5"}
+    assert contents(Path("t")).keys() == {"01-v1-to-mosaic.h5", "02-other-to-mosaic.h5", "view_notes.h5"}
 
 
 def test_no_shared_page_names_the_patient_of_an_nrrd_header(phantom):
@@ -137,14 +136,14 @@ def test_a_batch_of_pairs_and_mosaics_resumes(phantom, capsys):
     capsys.readouterr()
     run("batch m.csv --output out --metric mi")
     assert "2 done earlier" in capsys.readouterr().out
-    assert contents(Path("out/listed")) == before and Path("out/pattern/view05.h5").exists()
+    assert contents(Path("out/listed")) == before and Path("out/pattern/05-v12-to-mosaic.h5").exists()
 
 
 def test_beside_pairs_alone_a_mosaics_columns_are_the_users_own(phantom, capsys):
     write_pair(Path())
     Path("m.csv").write_text("fixed,moving,spacing,view\nct.nrrd,mr.nrrd,2 mm,axial\n")
     assert run("batch m.csv --output out --no-reports") == 0
-    assert "not used: spacing, view" in capsys.readouterr().out
+    assert "summary: spacing, view" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -153,4 +152,4 @@ def test_beside_pairs_alone_a_mosaics_columns_are_the_users_own(phantom, capsys)
 def test_lists_of_views_as_spreadsheets_save_them(phantom, text):
     Path("m.csv").write_text(text.format("us/v1.nrrd", "us/v2.nrrd"), newline="")
     assert run("batch m.csv --output out --no-reports") == 0
-    assert len(list(Path("out").glob("*/view0?.h5"))) == 2
+    assert len(list(Path("out").glob("*/0?-v?-to-mosaic.h5"))) == 2

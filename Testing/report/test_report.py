@@ -15,7 +15,6 @@ from MultiModalRegLib.geometry.matrices import affine
 from MultiModalRegLib.phantoms.torso import phantom_pair
 from MultiModalRegLib.registration.result import Stage
 from MultiModalRegLib.report.overlays import Comparison
-from MultiModalRegLib.report.page import without_folders
 from MultiModalRegLib.report.planes import Shader
 
 
@@ -62,7 +61,9 @@ def test_the_page_and_its_json_tell_the_result(tmp_path, case):
 def test_no_identifier_or_folder_gets_in_and_names_stay_text(tmp_path, case):
     fixed = replace(case[1], patient_id="PID-4711", modality="<i>")
     moving = replace(case[2], patient_id="PID-0815")
-    result = replace(mmr.register(fixed, moving), device_reason="CPU, as /home/Ann Lee/.cache/kernels is locked.")
+    result = replace(
+        mmr.register(fixed, moving), device_reason="CPU, as no GPU can be used: /home/Ann Lee/.cache/kernels is locked."
+    )
     names = {"fixed": r"C:\Ann Lee\pid-4711.nrrd", "moving": '/Ann Lee/<script>"é&.nrrd'}
     report = Report(tmp_path, result, fixed, moving, names=names)
     for secret in ("pid-", "ann lee", str(tmp_path).lower()):
@@ -78,20 +79,6 @@ def test_a_file_named_for_another_inputs_patient_does_not_name_them(tmp_path, ca
     names = {"moving": "lee_annika_19610203_pid-4711_t1.nrrd"}
     report = Report(tmp_path, mmr.register(fixed, moving), fixed, moving, names=names)
     assert "\N{HORIZONTAL ELLIPSIS}_" * 4 + "t1.nrrd" in report.text
-
-
-@pytest.mark.parametrize(
-    ("message", "kept"),
-    [
-        ("/data/Ann Lee/ct.nrrd: damaged.", "ct.nrrd: damaged."),
-        ("/data/Lee, Ann/O'Hara (2)/ct.nrrd is gone.", "ct.nrrd is gone."),
-        (r"Cannot use C:\Users\Ann\cache (denied).", "Cannot use cache (denied)."),
-        (r"\\server\share\Ann\ct does not exist.", "ct does not exist."),
-        ("PET/CT and/or 3/4", "PET/CT and/or 3/4"),
-    ],
-)
-def test_folders_are_cut_from_messages(message, kept):
-    assert without_folders(message) == kept
 
 
 def test_a_failed_result_far_from_the_scan_is_still_reported(tmp_path, case):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from ..compute.progress import Progress
 from ..errors import InputError
 from ..jobs.failures import printable
+from ..jobs.job import Outcome
 from .tasks import Finished, Task, perform
 
 _CONNECT_SECONDS = 10
@@ -37,8 +38,10 @@ def run_on_cluster(address: str, tasks: Sequence[Task], progress: Progress) -> F
                 try:
                     result = future.result()
                 except KilledWorker:
-                    result = "Each worker that tried this row died. It may need more memory than they have."
+                    reason = "Each worker that tried this row died. It may need more memory than they have."
+                    result = Outcome("error", [reason])
                 except Exception as error:
-                    result = printable(f"The cluster failed: {type(error).__name__}: {error}")
+                    reason = printable(f"The cluster failed: {type(error).__name__}: {error}")
+                    result = Outcome("error", ["The cluster failed."], private_reasons=[reason])
                 yield pending.pop(future), result
                 future.release()

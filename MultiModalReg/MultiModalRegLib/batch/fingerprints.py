@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from ..io import transform_files
 from ..io.files import contents, suffix_of
-from ..io.volumes import WRITABLE_SUFFIXES
 
-# Files that stand for themselves alone, and that are no part of a DICOM series beside them.
-_WHOLE = {*WRITABLE_SUFFIXES, *transform_files.SUFFIXES, ".csv", ".fcsv", ".json", ".mrk.json", ".html", ".log"}
+# Files that are no part of a DICOM series beside them. Stored digests depend on this set, so it must not change.
+_WHOLE = {".nrrd", ".mha", ".nii", ".nii.gz", ".h5", ".hdf5", ".tfm", ".txt", ".mat"}
+_WHOLE |= {".csv", ".fcsv", ".json", ".mrk.json", ".html", ".log"}
+# Inputs that are read without their neighbours.
+_ALONE = _WHOLE | {".mgz", ".mgh", ".mnc", ".tif", ".tiff", ".zip", ".tar", ".tgz"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def _tree(folder: Path) -> Iterator[Path]:
 def _files_behind(path: Path, outputs: Path) -> set[Path]:
     if path.is_dir() or path.name.upper() == "DICOMDIR":
         others = list(_walk(path if path.is_dir() else path.parent, {outputs.resolve()}))
-    elif suffix_of(path) in _WHOLE:
+    elif suffix_of(path) in _ALONE:
         others = []
     elif data := _data_file(path):
         return {path, data}
@@ -69,6 +70,8 @@ def _files_behind(path: Path, outputs: Path) -> set[Path]:
 
 
 def _data_file(header: Path) -> Path | None:
+    if other := {".hdr": ".img", ".img": ".hdr"}.get(header.suffix):
+        return header.with_suffix(other) if header.with_suffix(other).is_file() else None
     if suffix_of(header) not in (".nhdr", ".mhd"):
         return None
     name = re.search(rb"data ?file\s*[:=](.*)", header.read_bytes(), re.IGNORECASE)

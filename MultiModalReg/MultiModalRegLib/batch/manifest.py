@@ -6,16 +6,20 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 from ..errors import InputError
 from ..io.files import existing, reading
 from ..io.tables import Table, find_table, read_text
 from ..jobs.job import Job
+from ..registration.options import SETTINGS
 from .rows import KINDS, Cells, Defaults, RowKind
 
+NEUTRAL_PREFIX = "row-"
 _NAME_LETTERS = 48
+# Common in studies' tables, though they resemble columns of ours.
+_EVERYDAY_COLUMNS = ("modality", "label", "labels")
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|summary\.(csv|html)", re.IGNORECASE)
 
 
@@ -23,17 +27,25 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|summary\.(csv|html
 class Row:
     line: int
     id: str
+    has_id: bool
+    """Whether the manifest gives the id. Otherwise it is a neutral one."""
     name: str
     """Of its folder: the id, as far as file systems allow."""
-    cells: Mapping[str, str]
-    """Those that say what the row is about."""
+    cells: Sequence[str]
+    """As the manifest has them."""
+    about: Sequence[str]
+    """The cells of the required columns."""
     job: Job | None
-    fault: str = ""
+    fault: InputError | None
     """Why there is no job."""
 
 
 @dataclass(frozen=True)
 class Manifest:
+    name: str
+    """Of its file."""
+    header: Sequence[str]
+    """The columns' names as they were typed."""
     rows: Sequence[Row]
     ignored_columns: Sequence[str]
     files: Sequence[Path]
@@ -56,24 +68,25 @@ def read_manifest(path: Path, defaults: Defaults) -> Manifest:
     rows, files, lines_by_name, repeats = [], [path], dict[str, int](), Counter[str]()
     file_columns = [column for kind in kinds for column in (*kind.required, *kind.files)]
     for line in table.rows:
-        id, name, about, job, fault = f"line {line}", "", {}, None, ""
+        id, has_id, name, about, job, fault = f"line {line}", True, "", [], None, None
         try:
             cells = Cells(table.cells(line), path.parent, defaults)
             files += cells.paths(file_columns).values()
             id = cells.values.get("id", id)
             kind = _kind_of(cells.values, kinds)
-            about = {column: cells.values[column] for column in kind.required}
+            about = [cells.values[column] for column in kind.required]
             if "id" not in cells.values:
-                id = _made_up_id(about.values(), repeats)
+                id, has_id = _neutral_id(about, repeats), False
             name = folder_name(id)
             if (first := lines_by_name.setdefault(name.casefold(), line)) != line:
-                raise InputError(f"Line {first} has the same id. Give each row its own.")
-            job = kind.job(cells)
+                message = f"Line {first} has the same id. Give each row its own."
+                raise InputError(message, public="Another row has the same id.")
+            job = replace(kind.job(cells), title=id)
             files += job.inputs.values()
         except InputError as error:
-            fault = str(error)
-        rows.append(Row(line, id, name, about, job, fault))
-    return Manifest(rows, ignored, files)
+            fault = error
+        rows.append(Row(line, id, has_id, name, table.rows[line], about, job, fault))
+    return Manifest(path.name, table.header, rows, ignored, files)
 
 
 def folder_name(id: str) -> str:
@@ -85,11 +98,9 @@ def folder_name(id: str) -> str:
     return f"{safe.replace('.', '_')}-{_short_digest(id)}".lstrip("-")
 
 
-def _made_up_id(paths: Iterable[str], repeats: Counter[str]) -> str:
-    """From the row's own cells, so that adding, removing or sorting other rows does not change it."""
-    files = [PureWindowsPath(text) for text in paths]
-    stems = (re.sub(r"[\W_]+", "_", file.name.split(".")[0])[:16].strip("_") for file in files)
-    id = "-".join([*filter(None, stems), _short_digest("\n".join(file.as_posix() for file in files))])
+def _neutral_id(paths: Iterable[str], repeats: Counter[str]) -> str:
+    """A digest of the row's own cells, so that adding, removing or sorting other rows does not change it."""
+    id = NEUTRAL_PREFIX + _short_digest("\n".join(PureWindowsPath(text).as_posix() for text in paths))
     repeats[id] += 1
     return id if repeats[id] == 1 else f"{id}-{repeats[id]}"
 
@@ -100,12 +111,14 @@ def _short_digest(text: str) -> str:
 
 def _kind_of(values: Mapping[str, str], named: Sequence[RowKind]) -> RowKind:
     kinds = [kind for kind in named if values.keys() & kind.required]
+    # A kind may use another's columns as well, as an evaluation uses fixed and moving.
+    kinds = [kind for kind in kinds if not any({*kind.required} <= {*other.files} for other in kinds)]
     if len(kinds) > 1:
         raise InputError(f"The row fills both {kinds[0].required[0]} and {kinds[1].required[0]}. Keep one.")
     kind = kinds[0] if kinds else named[0]
     for column in kind.required:
         if column not in values:
-            raise InputError(f"The cell {column} is empty.")
+            raise InputError(f"The cell {column} is empty.", public="A required cell is empty.")
     for column in sorted(values.keys() & _known_columns(named) - {"id", *kind.columns}):
         raise InputError(f"The cell {column} does not apply to a row with {' and '.join(kind.required)}. Empty it.")
     return kind
@@ -126,9 +139,19 @@ def _ignored_columns(table: Table, kinds: Sequence[RowKind]) -> list[str]:
         meant = difflib.get_close_matches(column, known, 1, 0.8)
         meant += [name for name in files if set(name.split("_")) <= words]
         meant += [name for name in known if name in (f"fixed_{column}", f"moving_{column}")]
-        if meant := [name for name in dict.fromkeys(meant) if name not in table.columns]:
+        meant = [name for name in dict.fromkeys(meant) if name not in table.columns and _may_mean(table, column, name)]
+        if meant and column not in _EVERYDAY_COLUMNS:
             raise InputError(
                 f"The column {column} is unknown, but resembles {' and '.join(meant)}. Correct its name, or if it is "
                 "your own, name it differently."
             )
     return ignored
+
+
+def _may_mean(table: Table, column: str, name: str) -> bool:
+    """A column such as subject is no slip for the setting subjects unless it holds one of that setting's words."""
+    if name not in SETTINGS or SETTINGS[name].limits:
+        return True
+    index = table.columns.index(column)
+    words = {cell.strip().lower() for row in table.rows.values() for cell in row[index : index + 1]}
+    return not words.isdisjoint(choice.lower() for choice in SETTINGS[name].choices)

@@ -100,7 +100,7 @@ def _pair_job(cells: Cells) -> Job:
 def _mosaic_job(cells: Cells) -> Job:
     views = cells.path_list("views")
     outputs = {"mosaic": Path("mosaic" + (cells.defaults.volume_suffix or ".nrrd"))}
-    outputs |= transform_outputs(Path(), len(views)) | cells.report_outputs()
+    outputs |= transform_outputs(Path(), views) | cells.report_outputs()
     # The batch's other settings are those of register, and auto is register's word for the default.
     shared = {name: value for name, value in cells.defaults.settings.items() if name == "device"}
     typed = {name: text for name, text in cells.values.items() if name == "device" or text.lower() != "auto"}

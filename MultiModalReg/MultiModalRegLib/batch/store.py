@@ -5,10 +5,12 @@ each file in place is whole and known to be the batch's own, and a row counts as
 """
 
 import json
+import os
 import secrets
 import shutil
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,7 @@ from ..jobs.job import Outcome
 from ..jobs.outputs import check_series_output, input_error
 from .fingerprints import Fingerprint, output_fingerprint
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _STATE = ".multimodalreg"
 
 
@@ -33,10 +35,13 @@ class Record:
     inputs: Mapping[str, Fingerprint] = field(default_factory=dict)
     """By role."""
     settings: Mapping[str, Any] = field(default_factory=dict)
+    chosen: Sequence[str] = ()
+    """The names of the settings that were not at their defaults."""
     asked: Sequence[str] = ()
     """The names of the files that were asked for. A job need not write all."""
     earlier: Mapping[str, Fingerprint] = field(default_factory=dict)
     """The batch's own files that this record's were about to replace."""
+    version: int = FORMAT_VERSION
 
 
 def new_stage(folder: Path) -> Path:
@@ -71,6 +76,31 @@ class Store:
             held.callback(self._sweep)
             yield
 
+    def adopt(self, manifest_name: str) -> None:
+        """Remember whose results the folder holds. Without ``overwrite``, refuse any other manifest."""
+        file, known = self._state / "manifest.json", None
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            known = str(json.loads(file.read_bytes())["name"])
+        if known is not None and _same_name(known, manifest_name):
+            return
+        if known is not None and not self._overwrite:
+            raise InputError(
+                f"{self.folder} holds the results of {known}, not of {manifest_name}. Choose another folder, or pass "
+                "--overwrite to replace the summary and the rows that differ."
+            )
+        with replacing(file) as draft:
+            draft.write_text(json.dumps({"name": manifest_name}), "utf-8")
+
+    def rename(self, old: str, new: str) -> None:
+        """Give a row another name, unless that is taken or the row's folder holds an input."""
+        if not self._record_file(old).exists() or self._record_file(new).exists():
+            return
+        if (self.folder / old).exists():
+            if (self.folder / new).exists() or self._is_input(self.folder / old):
+                return
+            (self.folder / old).rename(self.folder / new)
+        self._record_file(old).replace(self._record_file(new))
+
     def record(self, name: str) -> Record:
         """Empty if there is none, or if it is damaged."""
         try:
@@ -78,7 +108,7 @@ class Store:
             for key in ("outputs", "inputs", "earlier"):
                 data[key] = {entry: Fingerprint(**value) for entry, value in data[key].items()}
             data["outcome"] = data["outcome"] and Outcome(**data["outcome"])
-            return Record(**data) if data.pop("version") == FORMAT_VERSION else Record()
+            return Record(**data) if data["version"] <= FORMAT_VERSION else Record()
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             return Record()
 
@@ -100,20 +130,21 @@ class Store:
                 checked_target(path)
             if path.name not in own and not self._overwrite:
                 raise InputError(
-                    f"{path} exists, and is not as this batch wrote it. Move it, or pass --overwrite to replace it."
+                    f"{path} exists, and is not as this batch wrote it. Move it, or pass --overwrite to replace it.",
+                    public="A file in the row's folder is not as this batch wrote it.",
                 )
 
     def publish(self, name: str, stage: Path, record: Record) -> None:
-        """Move the record's files from ``stage`` into place, and remove the batch's own that they outdate."""
+        """Move the files from ``stage`` into place, and remove the batch's own that the record does not list."""
         self.check(name, record.outputs)
         folder, own = self.folder / name, self._own_files(name, self.record(name))
         folder.mkdir(exist_ok=True)
         with replacing(self._record_file(name)) as draft:
-            draft.write_text(json.dumps({"version": FORMAT_VERSION, **asdict(replace(record, earlier=own))}), "utf-8")
+            draft.write_text(json.dumps(asdict(replace(record, earlier=own))), "utf-8")
         for file in own.keys() - record.outputs.keys():
             if not self._is_input(folder / file):
                 (folder / file).replace(stage / f"old-{file}")
-        for file in record.outputs:
+        for file in [file for file in record.outputs if (stage / file).exists()]:
             if (stage / file).is_dir() and (folder / file).exists():
                 (folder / file).replace(stage / f"old-{file}")
             (stage / file).replace(folder / file)
@@ -138,6 +169,11 @@ class Store:
             shutil.rmtree(stage, ignore_errors=True)
         for draft in self._state.glob(f"{DRAFT_PREFIX}*"):
             draft.unlink(missing_ok=True)
+
+
+def _same_name(first: str, second: str) -> bool:
+    """Systems differ in how they compose accents, and on Windows any case names the same file."""
+    return len({os.path.normcase(unicodedata.normalize("NFC", name)) for name in (first, second)}) == 1
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -1,29 +1,43 @@
-"""A batch's table of results, with the doubtful rows first."""
+"""A batch's table of results, the worst first."""
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from urllib.parse import quote
 
+from ..io.tables import column_name
 from ..jobs.failures import printable
 from ..jobs.job import Outcome
-from ..report.page import badge, page, table, tag, without_folders
 from .manifest import Row
 
 FILES = ("summary.csv", "summary.html")
-_ORDER = ("error", "failed", "check", "good")
-_FIGURES = {
-    "motion_mm": "Motion (mm)",
-    "motion_degrees": "Motion (°)",
-    "overlap": "Overlap",
-    "deformation_mm": "Deformation (mm)",
-    "landmark_error_mm": "Landmarks (mm)",
-    "seconds": "Time (s)",
-    "device": "Device",
-}
+VERDICTS = ("error", "failed", "check", "good")
+_FIGURES = (
+    "motion_mm",
+    "motion_degrees",
+    "overlap",
+    "deformation_mm",
+    "landmark_error_mm",
+    "landmark_max_mm",
+    "dice",
+    "surface_distance_mm",
+    "surface_distance_95_mm",
+    "uncertainty_mm",
+    "share_over_5_mm",
+    "mean_motion_mm",
+    "max_motion_mm",
+    "jacobian_min",
+    "jacobian_max",
+    "inverse_consistency_mm",
+    "seconds",
+    "device",
+)
+# The figures that say how far off a result is or may be.
+_ERRORS = ("landmark_error_mm", "surface_distance_mm", "uncertainty_mm")
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -34,63 +48,56 @@ class Entry:
     """Whether an earlier run had done it."""
 
 
-def doubtful_first(entries: Iterable[Entry]) -> list[Entry]:
-    return sorted(entries, key=lambda entry: (_ORDER.index(entry.outcome.verdict), entry.row.line))
+def worst_first(entries: Iterable[Entry]) -> list[Entry]:
+    """By verdict, then by the largest of the errors that were measured or estimated."""
+
+    def rank(entry: Entry) -> tuple[int, float, int]:
+        error_mm = max(float(entry.outcome.figures.get(name, 0)) for name in _ERRORS)
+        return VERDICTS.index(entry.outcome.verdict), -error_mm, entry.row.line
+
+    return sorted(entries, key=rank)
 
 
 def tally(entries: Sequence[Entry]) -> str:
     counts = Counter(entry.outcome.verdict for entry in entries)
-    parts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _ORDER if counts[verdict])
+    parts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
     return f"{len(entries)} row{'s' * (len(entries) != 1)}: {parts}"
 
 
-def as_csv(entries: Sequence[Entry]) -> str:
-    about = list(dict.fromkeys(column for entry in entries for column in entry.row.cells))
+def as_csv(entries: Sequence[Entry], manifest_header: Sequence[str]) -> str:
+    ours = ["id", "verdict", "reasons", *_FIGURES, "folder", "line"]
+    carried = _carried_columns(manifest_header, ours)
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["id", "verdict", "reasons", *_FIGURES, "folder", "line", *about])
+    writer.writerow([*ours, *map(_cell, carried.values())])
     for entry in entries:
         row, outcome = entry.row, entry.outcome
         figures = (outcome.figures.get(name, "") for name in _FIGURES)
         folder = row.name if outcome.written else ""
-        cells = [row.id, outcome.verdict, " ".join(outcome.reasons), *figures, folder, row.line]
-        writer.writerow(map(_cell, [*cells, *(row.cells.get(column, "") for column in about)]))
+        cells = [row.id, outcome.verdict, " ".join(outcome.full_reasons), *figures, folder, row.line]
+        cells += [row.cells[index] if index < len(row.cells) else "" for index in carried]
+        writer.writerow(map(_cell, cells))
     # The mark makes Excel read UTF-8.
     return "\N{ZERO WIDTH NO-BREAK SPACE}" + text.getvalue()
 
 
-def as_html(entries: Sequence[Entry]) -> str:
-    shown = [name for name in _FIGURES if any(name in entry.outcome.figures for entry in entries)]
-    rows = (
-        (
-            tag("a", entry.row.id, href=f"{quote(entry.row.name)}/report.html")
-            if "report" in entry.outcome.written
-            else entry.row.id,
-            badge(entry.outcome.verdict),
-            _reasons_to_share(entry),
-            *(_cell(entry.outcome.figures.get(name, "")) for name in shown),
-        )
-        for entry in entries
-    )
-    return page(
-        "Batch summary",
-        tag("p", tally(entries)),
-        table(["Row", "Verdict", "Reasons", *map(_FIGURES.__getitem__, shown)], rows),
-    )
-
-
-def _reasons_to_share(entry: Entry) -> str:
-    """An error names the input, which may be named for a patient, and lists series by their description and date."""
-    text = " ".join(entry.outcome.reasons)
-    for role, path in entry.row.job.inputs.items() if entry.row.job else ():
-        text = re.sub(re.escape(str(path)) + r"(?=:| [a-z])", f"The {role.replace('_', ' ')} input", text)
-    text = re.sub(r"(?<=^No file matches ).*", f"a pattern: see {FILES[0]}.", text)
-    return without_folders(re.sub(r": \[[\d.]+\] .*", f": see {FILES[0]}.", text))
+def _carried_columns(header: Sequence[str], ours: Sequence[str]) -> dict[int, str]:
+    """The manifest's columns by their place, under names that no other column has."""
+    carried: dict[int, str] = {}
+    for index, typed in enumerate(header):
+        plain = column_name(typed)
+        if not typed or plain == "id":
+            continue
+        name = plain if plain in ("fixed", "moving", "views") else typed
+        while name.casefold() in map(str.casefold, (*ours, *carried.values())):
+            name = f"manifest_{name}"
+        carried[index] = name
+    return carried
 
 
 def _cell(value: object) -> str:
     """Text that a spreadsheet would take for a formula gets the apostrophe that marks it as text."""
     if isinstance(value, float):
-        return f"{value:.2f}"
-    text = printable(str(value))
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+        return f"{value:.2f}" if math.isfinite(value) else ""
+    text = "\n".join(map(printable, str(value).splitlines())).strip()
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text) else text

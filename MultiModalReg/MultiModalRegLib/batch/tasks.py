@@ -11,8 +11,7 @@ from .. import __version__
 from ..compute.progress import Progress
 from ..errors import Cancelled
 from ..io.files import existing
-from ..jobs.failures import one_line
-from ..jobs.job import Job
+from ..jobs.job import Job, Outcome
 from .fingerprints import input_fingerprint, output_fingerprint
 from .store import Record, new_stage
 
@@ -37,8 +36,8 @@ class Staged:
     record: Record
 
 
-Finished = Generator[tuple[int, Staged | str], None, None]
-"""For each task in any order: its index, and its files or the reason why there are none."""
+Finished = Generator[tuple[int, Staged | Outcome], None, None]
+"""For each task in any order: its index, and its files or the error that left none."""
 
 
 def run_here(tasks: Sequence[Task], progress: Progress) -> Finished:
@@ -46,13 +45,14 @@ def run_here(tasks: Sequence[Task], progress: Progress) -> Finished:
         yield index, perform(task, progress.part(index / len(tasks), (index + 1) / len(tasks)))
 
 
-def perform(task: Task, progress: Progress | None = None) -> Staged | str:
+def perform(task: Task, progress: Progress | None = None) -> Staged | Outcome:
     if task.version != __version__:
-        return f"The worker has MultiModalReg {__version__}. Install {task.version} there."
+        return Outcome("error", [f"The worker has MultiModalReg {__version__}. Install {task.version} there."])
     # A worker that was given up for dead may still be writing, so each attempt has its own stage.
     job, stage = task.job, new_stage(task.folder)
     if not stage.parent.is_dir():
-        return f"The worker cannot see {task.folder}. All machines need the same paths to the files."
+        message = f"The worker cannot see {task.folder}. All machines need the same paths to the files."
+        return Outcome("error", ["The worker cannot see the output folder."], private_reasons=[message])
     try:
         inputs = {role: input_fingerprint(existing(path), task.folder) for role, path in job.inputs.items()}
         stage.mkdir()
@@ -60,9 +60,10 @@ def perform(task: Task, progress: Progress | None = None) -> Staged | str:
         with _device:
             outcome = replace(job, outputs=staged).run(progress or Progress())
         outputs = {staged[role].name: output_fingerprint(staged[role]) for role in outcome.written}
-        return Staged(stage, Record(outputs, outcome, inputs, job.settings(), job.output_names))
+        return Staged(stage, Record(outputs, outcome, inputs, job.settings(), job.chosen_settings(), job.output_names))
     except Cancelled:
         raise
     except Exception as error:
         shutil.rmtree(stage, ignore_errors=True)
-        return one_line(error).replace(f"{stage}{os.sep}", "")
+        failed = Outcome.of_error(error, job.inputs)
+        return replace(failed, private_reasons=[line.replace(f"{stage}{os.sep}", "") for line in failed.full_reasons])

@@ -31,7 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--dicom", action="store_true", help="Also write a DICOM registration and resampled series.")
     parser.add_argument("--no-reports", action="store_true", help="Write no report for each row.")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="A Dask scheduler. Default: run on this machine.")
-    parser.add_argument("--overwrite", action="store_true", help="Also replace files that this batch did not write.")
+    text = "Also replace files that this batch did not write, and the results of another manifest."
+    parser.add_argument("--overwrite", action="store_true", help=text)
     metavar, text = CHOICES["coordinates"]
     parser.add_argument("--coordinates", metavar=metavar, help=text)
     add_settings(parser, SETTINGS.values(), "settings for rows that do not give their own")
@@ -53,7 +54,7 @@ def run(arguments: Namespace) -> int:
     )
     manifest = read_manifest(arguments.manifest, defaults)
     if manifest.ignored_columns:
-        say(f"Columns that are not used: {', '.join(manifest.ignored_columns)}.")
+        say(f"Columns that are only copied to the summary: {', '.join(manifest.ignored_columns)}.")
     done = 0
 
     def finished(entry: "Entry") -> None:
@@ -74,7 +75,7 @@ def run(arguments: Namespace) -> int:
 
     width = max(len(entry.row.id) for entry in entries[:_MOST_SHOWN])
     for entry in entries[:_MOST_SHOWN]:
-        say(f"{entry.outcome.verdict:6}  {entry.row.id:{width}}  {entry.outcome.reasons[0]}")
+        say(f"{entry.outcome.verdict:6}  {entry.row.id:{width}}  {entry.outcome.full_reasons[0]}")
     if len(entries) > _MOST_SHOWN:
         say(f"and {len(entries) - _MOST_SHOWN} more")
     resumed = sum(entry.resumed for entry in entries)

@@ -1,6 +1,6 @@
 """Flags that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -32,6 +32,11 @@ def add_settings(parser: ArgumentParser, settings: Iterable[Setting], title: str
 
 def add_overwrite(parser: ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="Replace existing outputs. Inputs are never replaced.")
+
+
+def add_title(group: _ActionsContainer) -> None:
+    text = "A name for the case, to head the report. Reports show no file's name."
+    group.add_argument("--title", metavar="TEXT", default="", help=text)
 
 
 def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:

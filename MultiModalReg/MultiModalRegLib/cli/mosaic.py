@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ..errors import InputError
 from ..mosaicing.options import MOSAIC_SETTINGS, MosaicOptions
-from .flags import add_overwrite, add_settings, given, path
+from .flags import add_overwrite, add_settings, add_title, given, path
 from .terminal import exit_code, run_job
 
 _OUTPUTS = {
@@ -30,7 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     outputs = parser.add_argument_group("outputs")
     for role, (name, metavar, text) in _OUTPUTS.items():
         outputs.add_argument(name, dest=role, metavar=metavar, type=path, help=text, required=role == "mosaic")
-    outputs.add_argument("--transforms", metavar="DIR", type=path, help="For view01.h5 and so on, in ITK's format.")
+    text = "A folder for each view's ITK transform. That of a second view liver.nrrd is 02-liver-to-mosaic.h5."
+    outputs.add_argument("--transforms", metavar="DIR", type=path, help=text)
+    add_title(outputs)
     add_settings(parser, MOSAIC_SETTINGS.values())
 
 
@@ -47,8 +49,8 @@ def run(arguments: Namespace) -> int:
     if "report" in outputs:
         outputs["report"], outputs["report_data"] = report_files(outputs["report"])
     if (folder := arguments.transforms) is not None:
-        outputs |= transform_outputs(folder, len(views)) | surplus_outputs(folder, len(views))
-    job = MosaicJob(inputs, outputs, MosaicOptions(**given(arguments, MOSAIC_SETTINGS)))
+        outputs |= transform_outputs(folder, views) | surplus_outputs(folder, views)
+    job = MosaicJob(inputs, outputs, MosaicOptions(**given(arguments, MOSAIC_SETTINGS)), title=arguments.title)
     if made := folder is not None and not folder.exists():
         if not folder.parent.is_dir():
             raise InputError(f"The folder {folder.parent} does not exist. Create it, or choose another.")

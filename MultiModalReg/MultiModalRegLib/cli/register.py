@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from ..jobs.arguments import CHOICES, OPTIONAL_FILES
 from ..registration.options import SETTINGS, Options
-from .flags import add_overwrite, add_settings, flag, given, path
+from .flags import add_overwrite, add_settings, add_title, flag, given, path
 from .terminal import exit_code, run_job
 
 _OUTPUTS = {
@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     outputs = parser.add_argument_group("outputs")
     for role, (name, metavar, text) in _OUTPUTS.items():
         outputs.add_argument(name, dest=role, metavar=metavar, type=path, help=text, required=role == "transform")
+    add_title(outputs)
     inputs = parser.add_argument_group("further inputs")
     for role, text in OPTIONAL_FILES.items():
         inputs.add_argument(flag(role), metavar="FILE", type=path, help=text)
@@ -43,5 +44,6 @@ def run(arguments: Namespace) -> int:
 
         outputs["report"], outputs["report_data"] = report_files(outputs["report"])
     inputs = given(arguments, ["fixed", "moving", *OPTIONAL_FILES])
-    job = PairJob(inputs, outputs, Options(**given(arguments, SETTINGS)), given(arguments, CHOICES))
+    options = Options(**given(arguments, SETTINGS))
+    job = PairJob(inputs, outputs, options, given(arguments, CHOICES), title=arguments.title)
     return exit_code([run_job(job, arguments.overwrite).verdict])

@@ -79,7 +79,7 @@ def run_job(job: "Job", overwrite: bool) -> "Outcome":
     stale = [path for role, path in job.outputs.items() if role not in outcome.written and path.is_file()]
     for path in stale:
         path.unlink()
-    say_verdict(outcome.verdict, outcome.reasons)
+    say_verdict(outcome.verdict, outcome.full_reasons)
     if "rival" in outcome.figures:
         flags = f"--initial {name}" if (name := job.outputs.get("rival")) else "--rival R.h5, then with --initial R.h5"
         say(f"To try the rival pose, run again with {flags}.")

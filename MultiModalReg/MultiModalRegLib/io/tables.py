@@ -23,6 +23,8 @@ class Table:
     rows: dict[int, list[str]]
     """The rows that are neither empty nor the header again, by their line number."""
     delimiter: str
+    header: Sequence[str] = ()
+    """The columns' names as they were typed."""
 
     def cells(self, line: int) -> dict[str, str]:
         """The filled cells of a row by column, without the spaces around them."""
@@ -59,7 +61,7 @@ def find_table(text: str, is_header: Callable[[list[str]], bool]) -> Table | Non
             if is_header(columns):
                 rows = read_rows(lines[index + 1 :], delimiter, index + 2)
                 rows = {number: row for number, row in rows.items() if list(map(column_name, row)) != columns}
-                return Table("".join(lines[: index + 1]), columns, rows, delimiter)
+                return Table("".join(lines[: index + 1]), columns, rows, delimiter, [cell.strip() for cell in cells])
     return None
 
 

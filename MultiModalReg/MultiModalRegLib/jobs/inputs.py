@@ -9,6 +9,7 @@ from ..io import read_volume, undo
 from ..io.files import suffix_of
 from ..masks.regions import excluding
 from .arguments import EXCLUSIONS, MASKS
+from .failures import concerning
 
 
 def read_volumes(inputs: Mapping[str, Path], choices: Mapping[str, str], progress: Progress) -> dict[str, Volume]:
@@ -18,7 +19,8 @@ def read_volumes(inputs: Mapping[str, Path], choices: Mapping[str, str], progres
     for index, role in enumerate(roles):
         progress(index / len(roles), f"Reading the {role.replace('_', ' ')} volume")
         own_half = role if suffix_of(inputs[role]) == undo.SUFFIX else None
-        volumes[role] = read_volume(inputs[role], choices.get(f"{role}_series", own_half))
+        with concerning(inputs[role]):
+            volumes[role] = read_volume(inputs[role], choices.get(f"{role}_series", own_half))
     return volumes
 
 

@@ -61,7 +61,10 @@ def _is_read_with(output: Path, source: Path) -> bool:
 
 
 def input_error(output: Path) -> InputError:
-    return InputError(f"{output} is an input, and inputs are never overwritten. Choose another name for the output.")
+    return InputError(
+        f"{output} is an input, and inputs are never overwritten. Choose another name for the output.",
+        public="An output would replace an input.",
+    )
 
 
 def write_together(writers: Mapping[Path, Writer], last: Callable[[], object] = lambda: None) -> None:

@@ -12,11 +12,11 @@ from ..errors import InputError
 from ..geometry.landmarks import partners
 from ..geometry.volume import Volume
 from ..io import check_dicom_source, write_volume
-from ..io.files import existing, suffix_of
+from ..io.files import existing
 from ..io.point_files import read_points
 from ..io.spline_files import check_spline_name
 from ..io.transform_files import check_transform_name
-from ..io.volumes import WRITABLE_SUFFIXES, check_volume_name
+from ..io.volumes import check_volume_name
 from ..registration.options import Options
 from ..registration.pipeline import register
 from ..registration.result import Result
@@ -119,19 +119,9 @@ class PairJob(Job):
         if "report" in self.outputs:
             from ..report.registration import registration_report
 
-            names = {role: shown_name(self.inputs[role]) for role in volumes}
-            report = registration_report(result, volumes, names, landmarks)
+            report = registration_report(result, volumes, {}, landmarks, self.title)
             writers |= {"report": report.write_html, "report_data": report.write_json}
         return writers
-
-
-def shown_name(path: Path) -> str:
-    """What a report calls an input. DICOM folders and files are named for patients and UIDs, so they stay unnamed."""
-    return (
-        path.name
-        if path.is_file() and suffix_of(path) in (*WRITABLE_SUFFIXES, ".nhdr", ".mhd", ".undo")
-        else "DICOM series"
-    )
 
 
 def _figures(result: Result, landmarks: "Landmarks | None") -> dict[str, float | str]:

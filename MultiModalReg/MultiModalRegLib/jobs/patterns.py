@@ -12,5 +12,5 @@ def matching(path: Path) -> list[Path]:
     if not {"*", "?"} & set(str(path)) or (found := glob.glob(str(path).replace("[", "[[]"))) == [str(path)]:  # noqa: PTH207
         return [path]
     if not found:
-        raise InputError(f"No file matches {path}.")
+        raise InputError(f"No file matches {path}.", public="A pattern matches no file.")
     return list(map(Path, sorted(found, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))))

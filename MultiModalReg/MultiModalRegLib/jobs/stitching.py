@@ -14,17 +14,18 @@ from ..compute.progress import Progress
 from ..errors import InputError
 from ..geometry.volume import Volume
 from ..io import read_volume, write_volume
-from ..io.files import existing
+from ..io.files import existing, suffix_of
 from ..io.volumes import check_volume_name
 from ..mosaicing.options import MosaicOptions, check_view_count
 from ..mosaicing.pipeline import mosaic
-from ..report.document import without_identifiers
-from ..report.mosaic import mosaic_report
+from ..report.mosaic import MosaicPictures, mosaic_report, renamed
 from ..transforms.files import read_transform
 from ..transforms.linear import as_linear
+from .failures import concerning
 from .job import Job, Outcome
 from .outputs import Writer, write_together
-from .pair import shown_name
+
+_STEM_LETTERS = 48
 
 
 def mosaic_inputs(views: Sequence[Path], initial: Sequence[Path] = ()) -> dict[str, Path]:
@@ -34,15 +35,18 @@ def mosaic_inputs(views: Sequence[Path], initial: Sequence[Path] = ()) -> dict[s
     return _numbered("view", views) | _numbered("initial", initial)
 
 
-def transform_outputs(folder: Path, count: int) -> dict[str, Path]:
-    digits = max(2, len(str(count)))
-    return _numbered("transform", [folder / f"view{number + 1:0{digits}}.h5" for number in range(count)])
+def transform_outputs(folder: Path, views: Sequence[Path]) -> dict[str, Path]:
+    """Each is named for its view's file. The view's number comes first, so that the names differ and sort in order."""
+    digits = max(2, len(str(len(views))))
+    stems = (view.name[: len(view.name) - len(suffix_of(view))][-_STEM_LETTERS:] for view in views)
+    names = [f"{number:0{digits}}-{stem}-to-mosaic.h5" for number, stem in enumerate(stems, 1)]
+    return _numbered("transform", [folder / name for name in names])
 
 
-def surplus_outputs(folder: Path, count: int) -> dict[str, Path]:
-    """The transforms that a mosaic of more views left in the folder."""
-    found = {path for path in folder.glob("view*.h5") if re.fullmatch(r"view\d{2,3}", path.stem)}
-    return _numbered("surplus", sorted(found - set(transform_outputs(folder, count).values())))
+def surplus_outputs(folder: Path, views: Sequence[Path]) -> dict[str, Path]:
+    """The transforms that a mosaic of other views left in the folder."""
+    found = {path for path in folder.glob("*.h5") if re.fullmatch(r"\d{2,3}-.*-to-mosaic|view\d{2,3}", path.stem)}
+    return _numbered("surplus", sorted(found - set(transform_outputs(folder, views).values())))
 
 
 def _numbered(kind: str, paths: Sequence[Path]) -> dict[str, Path]:
@@ -75,12 +79,11 @@ class MosaicJob(Job):
         views: list[Volume] = []
         for role, path in paths.items():
             progress(0.2 * len(views) / len(paths), f"Reading {role}")
-            views.append(read_volume(path))
-        files = without_identifiers(map(shown_name, paths.values()), views)
+            with concerning(path):
+                views.append(read_volume(path))
         stitched = mosaic(
             views,
             initial=initial or None,
-            names=[f"{role} ({file})" for role, file in zip(paths, files, strict=True)],
             progress=progress.part(0.2, 0.75),
             cancel=progress.cancel,
             **asdict(self.options),
@@ -93,8 +96,9 @@ class MosaicJob(Job):
             if "coverage" in self.outputs:
                 writers["coverage"] = partial(write_volume, stitched.coverage())
         progress(0.9, "Writing")
+        pictures = None if compounded is None else MosaicPictures(stitched, compounded)
         if "report" in self.outputs:
-            report = mosaic_report(stitched, compounded, files)
+            report = mosaic_report(stitched, pictures, self.title)
             writers |= {"report": report.write_html, "report_data": report.write_json}
         written = [role for role in self.outputs if role in writers]
         write_together({self.outputs[role]: writers[role] for role in written})
@@ -106,4 +110,6 @@ class MosaicJob(Job):
             "device": stitched.device,
             "device_reason": stitched.device_reason,
         }
-        return Outcome(str(stitched.verdict), stitched.reasons, figures, written)
+        named = renamed(stitched, [f"{role} ({path.name})" for role, path in paths.items()])
+        thumbnail = pictures.thumbnail() if pictures else ""
+        return Outcome(str(stitched.verdict), stitched.reasons, figures, written, named.reasons, thumbnail)

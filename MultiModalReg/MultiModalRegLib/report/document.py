@@ -19,7 +19,7 @@ from ..geometry.volume import Volume
 from ..io.atomic import replacing_all
 from ..io.files import FilePath, as_path, checked_suffix
 from ..registration.result import Stage
-from .page import Html, badge, facts, figure, gallery, page, section, table, tag, without_folders
+from .page import Html, badge, facts, figure, gallery, page, section, table, tag
 from .planes import Plane
 from .plots import line_plot
 
@@ -78,13 +78,14 @@ def report_files(path: FilePath) -> tuple[Path, Path]:
     return html, html.with_suffix(".json")
 
 
-def assemble(kind: str, result: Judged, parts: Iterable[Part]) -> Report:
+def assemble(kind: str, result: Judged, parts: Iterable[Part], title: str = "") -> Report:
     """The report on a ``registration`` or a ``mosaic``: its verdict, its own parts, and how it was run."""
     everything = [_verdict(result), *parts, _run(result)]
-    data: dict[str, Any] = {"format": "MultiModalReg report", "version": FORMAT_VERSION, "kind": kind}
+    data: dict[str, Any] = {"format": "MultiModalReg report", "version": FORMAT_VERSION, "kind": kind, "title": title}
     for part in everything:
         data |= part.data
-    return Report(page(f"{kind.capitalize()} report", *(html for part in everything for html in part.html)), data)
+    heading = f"{kind.capitalize()} report" + f": {title}" * bool(title)
+    return Report(page(heading, *(html for part in everything for html in part.html)), data)
 
 
 def pictures(heading: str, note: str, planes: Sequence[Plane], rows: Mapping[str, Sequence[Image]]) -> Html:
@@ -98,22 +99,20 @@ def pictures(heading: str, note: str, planes: Sequence[Plane], rows: Mapping[str
 
 
 def inputs(volumes: Mapping[str, Volume], names: Mapping[str, str]) -> Part:
-    """The volumes by role. Of a header, only the grid and the modality are shown."""
-    shown = without_identifiers((names.get(role, "") for role in volumes), volumes.values())
+    """The volumes by role. Only the grid and the modality are shown, and a name that was given for the report."""
+    shown = _without_identifiers((names.get(role, "") for role in volumes), volumes.values())
     entries = {role: _described(volume, name) for (role, volume), name in zip(volumes.items(), shown, strict=True)}
+    header = ("", "Modality", "Voxels", "Spacing (mm)")
     rows = (
         (
-            role.replace("_", " ").capitalize(),
-            entry["name"],
+            role.replace("_", " ").capitalize() + f": {entry['name']}" * bool(entry["name"]),
             entry["modality"],
             " \N{MULTIPLICATION SIGN} ".join(map(str, entry["size"])),
             " \N{MULTIPLICATION SIGN} ".join(f"{step:.3g}" for step in entry["spacing_mm"]),
         )
         for role, entry in entries.items()
     )
-    return Part(
-        [section("Inputs", table(("", "Name", "Modality", "Voxels", "Spacing (mm)"), rows))], {"inputs": entries}
-    )
+    return Part([section("Inputs", table(header, rows))], {"inputs": entries})
 
 
 def convergence(stages: Sequence[Stage]) -> Part:
@@ -122,11 +121,8 @@ def convergence(stages: Sequence[Stage]) -> Part:
     return Part([section("Convergence", plots, note=note)], {"convergence": [asdict(stage) for stage in stages]})
 
 
-def without_identifiers(names: Iterable[str], volumes: Iterable[Volume]) -> list[str]:
-    """Files' names without their folders, and without what any of the headers says of the patient.
-
-    A mask or a converted scan has no identifiers of its own, but is often named for those of another input.
-    """
+def _without_identifiers(names: Iterable[str], volumes: Iterable[Volume]) -> list[str]:
+    """Names that a caller gives may be paths. They lose their folders, and what any header says of the patient."""
     secrets = set()
     for volume in volumes:
         secrets |= {word for word in re.split(r"[\^=,\s]+", " ".join(volume.identifiers)) if len(word) > 2}
@@ -158,7 +154,7 @@ def _run(result: Judged) -> Part:
     data: dict[str, Any] = {
         "settings": asdict(result.options),
         "device": result.device,
-        "device_reason": without_folders(result.device_reason),
+        "device_reason": _device_reason(result.device_reason),
         "seconds": result.seconds,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": _versions(),
@@ -170,6 +166,12 @@ def _run(result: Judged) -> Part:
         "Versions": ", ".join(f"{name} {version}" for name, version in data["versions"].items()),
     }
     return Part([section("Settings", facts(data["settings"])), section("Run", facts(run))], data)
+
+
+def _device_reason(reason: str) -> str:
+    """After a colon stands another program's message. It stays out if it may name a folder, such as the user's."""
+    ours, _, quoted = reason.partition(": ")
+    return f"{ours}." if {"/", "\\"} & set(quoted) else reason
 
 
 @cache

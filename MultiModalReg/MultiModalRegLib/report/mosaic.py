@@ -1,9 +1,10 @@
 """The report on one mosaic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
+from PIL.Image import Image
 
 from ..errors import InputError
 from ..geometry.volume import Volume
@@ -11,64 +12,81 @@ from ..io.files import FilePath
 from ..mosaicing.result import Mosaic
 from .document import Part, Report, assemble, convergence, inputs, pictures
 from .overlays import checkerboard, fusion, labelled
-from .page import badge, section, table
+from .page import Html, badge, section, table
 from .planes import Shader, three_planes
+from .thumbnails import thumbnail
 
 
-def write_mosaic_report(stitched: Mosaic, path: FilePath) -> None:
+def write_mosaic_report(stitched: Mosaic, path: FilePath, *, title: str = "") -> None:
     """Write a report as one ``.html`` file, with a ``.json`` file beside it. Existing ones are replaced atomically."""
     if not isinstance(stitched, Mosaic):
         raise InputError(f"write_mosaic_report takes the result of mosaic, not {type(stitched).__name__}.")
-    mosaic_report(stitched, stitched.compound() if any(view.placed for view in stitched.views) else None).save(path)
+    placed = any(view.placed for view in stitched.views)
+    mosaic_report(stitched, MosaicPictures(stitched, stitched.compound()) if placed else None, title).save(path)
 
 
-def mosaic_report(stitched: Mosaic, compounded: Volume | None, files: Sequence[str] = ()) -> Report:
-    """Views are called by their numbers, since a name may be a folder's or a patient's. ``files`` are listed once."""
+def mosaic_report(stitched: Mosaic, shown: "MosaicPictures | None", title: str) -> Report:
+    """Views are called by their numbers, since a name may be a folder's or a patient's."""
     roles = [f"view {number + 1}" for number in range(len(stitched.views))]
     volumes = {role: each.scan.volume for role, each in zip(roles, stitched.footprints, strict=True)}
-    names = dict(zip(roles, files or [view.name for view in stitched.views], strict=True))
-    stitched = replace(
-        stitched, views=tuple(replace(view, name=role) for view, role in zip(stitched.views, roles, strict=True))
-    )
-    parts = [inputs(volumes, names), _pictures(stitched, compounded), _views(stitched), _pairs(stitched)]
-    return assemble("mosaic", stitched, [*parts, convergence(stitched.convergence)])
-
-
-def _pictures(stitched: Mosaic, compounded: Volume | None) -> Part:
-    if compounded is None:
-        return Part([], {})
-    placed = [(view, each.scan) for view, each in zip(stitched.views, stitched.footprints, strict=True) if view.placed]
-    centres = np.array([view.transform.inverse()(scan.frame_to_ras[:3, 3]) for view, scan in placed])
-    # The middle of a large loop is empty, so the planes meet halfway between two views that overlap.
-    through = centres.mean(axis=0)
-    if stitched.pairs:
-        numbers = np.cumsum([view.placed for view in stitched.views]) - 1
-        between = centres[numbers[[(pair.first, pair.second) for pair in stitched.pairs]]].mean(axis=1)
-        through = between[np.linalg.norm(between - through, axis=1).argmin()]
-    planes = three_planes(compounded.corners_ras.min(axis=0), compounded.corners_ras.max(axis=0), through)
-    points = np.stack([plane.points_ras for plane in planes])
-    # For before and after, and for the odd and the even views.
-    sums, counts = np.zeros((2, 2, 2, *points.shape[:-1]))
-    for number, (view, scan) in enumerate(placed):
-        shade = Shader(replace(scan.volume, padding=scan.padding))
-        for when, transform in enumerate((view.initial, view.transform)):
-            seen = shade(transform(points))
-            sums[when, number % 2] += seen
-            counts[when, number % 2] += seen > 0
-    halves = dict(zip(("Before", "After"), sums / np.maximum(counts, 1), strict=True))
-    grey = np.repeat(Shader(compounded)(points)[..., None], 3, axis=-1)
-    html = [
-        pictures(
-            "Mosaic", f"The blend is {stitched.options.blend}.", planes, {"Mosaic": list(map(labelled, grey, planes))}
-        )
+    stitched = renamed(stitched, roles)
+    parts = [
+        inputs(volumes, {}),
+        Part(shown.sections(stitched.options.blend) if shown else [], {}),
+        _views(stitched),
+        _pairs(stitched),
+        convergence(stitched.convergence),
     ]
-    for heading, note, mix in (
-        ("Fusion", "The placed views in blue and orange by turns. Before is where they were given.", fusion),
-        ("Checkerboard", "Squares show the two sets in turn. After alignment, edges run on across them.", checkerboard),
-    ):
-        rows = {when: list(map(labelled, map(mix, odd, even), planes)) for when, (odd, even) in halves.items()}
-        html.append(pictures(heading, note, planes, rows))
-    return Part(html, {})
+    return assemble("mosaic", stitched, parts, title)
+
+
+def renamed(stitched: Mosaic, names: Sequence[str]) -> Mosaic:
+    """The same mosaic, whose reasons call the views by these names."""
+    views = (replace(view, name=name) for view, name in zip(stitched.views, names, strict=True))
+    return replace(stitched, views=tuple(views))
+
+
+class MosaicPictures:
+    """The mosaic on three planes, and its odd and its even views before and after."""
+
+    def __init__(self, stitched: Mosaic, compounded: Volume) -> None:
+        views = zip(stitched.views, stitched.footprints, strict=True)
+        placed = [(view, each.scan) for view, each in views if view.placed]
+        centres = np.array([view.transform.inverse()(scan.frame_to_ras[:3, 3]) for view, scan in placed])
+        # The middle of a large loop is empty, so the planes meet halfway between two views that overlap.
+        through = centres.mean(axis=0)
+        if stitched.pairs:
+            numbers = np.cumsum([view.placed for view in stitched.views]) - 1
+            between = centres[numbers[[(pair.first, pair.second) for pair in stitched.pairs]]].mean(axis=1)
+            through = between[np.linalg.norm(between - through, axis=1).argmin()]
+        self._planes = three_planes(compounded.corners_ras.min(axis=0), compounded.corners_ras.max(axis=0), through)
+        points = np.stack([plane.points_ras for plane in self._planes])
+        # For before and after, and for the odd and the even views.
+        sums, counts = np.zeros((2, 2, 2, *points.shape[:-1]))
+        for number, (view, scan) in enumerate(placed):
+            shade = Shader(replace(scan.volume, padding=scan.padding))
+            for when, transform in enumerate((view.initial, view.transform)):
+                seen = shade(transform(points))
+                sums[when, number % 2] += seen
+                counts[when, number % 2] += seen > 0
+        self._halves = dict(zip(("Before", "After"), sums / np.maximum(counts, 1), strict=True))
+        self._grey = np.repeat(Shader(compounded)(points)[..., None], 3, axis=-1)
+
+    def thumbnail(self) -> str:
+        return thumbnail(self._mixed(fusion, "After"))
+
+    def sections(self, blend: str) -> list[Html]:
+        whole = list(map(labelled, self._grey, self._planes))
+        html = [pictures("Mosaic", f"The blend is {blend}.", self._planes, {"Mosaic": whole})]
+        for heading, note, mix in (
+            ("Fusion", "The placed views in blue and orange by turns. Before is where they were given.", fusion),
+            ("Checkerboard", "Squares show the two sets in turn. After alignment, edges run on.", checkerboard),
+        ):
+            html.append(pictures(heading, note, self._planes, {when: self._mixed(mix, when) for when in self._halves}))
+        return html
+
+    def _mixed(self, mix: Callable[[np.ndarray, np.ndarray], np.ndarray], when: str) -> list[Image]:
+        return list(map(labelled, map(mix, *self._halves[when]), self._planes))
 
 
 def _views(stitched: Mosaic) -> Part:

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING
@@ -23,9 +22,12 @@ th { font-weight: 600 } tr { border-bottom: 1px solid #dde2e8 } .scroll { overfl
 .gallery { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: 4px }
 figure { margin: 0 0 .4em; break-inside: avoid } img, svg { width: 100%; display: block }
 figcaption, .note, footer { color: #566173; font-size: .9em } footer { margin-top: 3em }
+.case { display: grid; grid-template-columns: 432px minmax(0, 1fr); gap: 1em; padding: 4px 0 4px 6px; margin: 4px 0;
+        border-left: 6px solid var(--tone); break-inside: avoid } .case.plain { display: block; padding-left: 1em }
+.case p { margin: .25em 0 } .case b { margin: 0 .5em } nav a { margin-right: 1em }
+@media (max-width: 760px) { .case { display: block } }
 """
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:|~)?[\\/]+(?:[^\\/:\n]*[^\\/:\s(][\\/]+)+")
 
 
 class Html(str):
@@ -77,12 +79,10 @@ def gallery(figures: Iterable[Html]) -> Html:
 
 
 def figure(image: "Image", caption: str) -> Html:
+    return tag("figure", tag("img", src=data_uri(image), alt=caption), tag("figcaption", caption))
+
+
+def data_uri(image: "Image", quality: int = 90) -> str:
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=90, subsampling=0)
-    source = "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
-    return tag("figure", tag("img", src=source, alt=caption), tag("figcaption", caption))
-
-
-def without_folders(message: str) -> str:
-    """A message with each absolute path cut to its last name, since folders are often named for people."""
-    return _FOLDERS.sub("", message)
+    image.save(buffer, "JPEG", quality=quality, subsampling=0)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

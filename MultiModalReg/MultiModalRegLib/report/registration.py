@@ -41,7 +41,11 @@ def write_report(
 
 
 def registration_report(
-    result: Result, volumes: Mapping[str, Volume], names: Mapping[str, str], landmarks: Landmarks | None
+    result: Result,
+    volumes: Mapping[str, Volume],
+    names: Mapping[str, str],
+    landmarks: Landmarks | None,
+    title: str = "",
 ) -> Report:
     """``volumes`` holds ``fixed``, ``moving`` and any masks."""
     view = Comparison(volumes["fixed"], volumes["moving"], result.transform)
@@ -59,7 +63,7 @@ def registration_report(
         _jacobian(result, view),
         convergence(result.convergence),
     ]
-    return assemble("registration", result, parts)
+    return assemble("registration", result, parts, title)
 
 
 def landmark_errors(transform: Transform, landmarks: Landmarks) -> dict[str, dict[str, Any]]:

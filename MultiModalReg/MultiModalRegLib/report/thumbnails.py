@@ -1,0 +1,17 @@
+"""A result at a glance, for a batch's summary."""
+
+from collections.abc import Sequence
+
+from PIL import Image
+
+from .page import data_uri
+
+_PIXELS = 144
+
+
+def thumbnail(planes: Sequence[Image.Image]) -> str:
+    """Square pictures side by side and small, as a data URI."""
+    strip = Image.new("RGB", (_PIXELS * len(planes), _PIXELS))
+    for index, plane in enumerate(planes):
+        strip.paste(plane.resize((_PIXELS, _PIXELS), Image.Resampling.LANCZOS), (index * _PIXELS, 0))
+    return data_uri(strip, quality=75)
