@@ -58,6 +58,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/evaluation/verdict.py
   MultiModalRegLib/geometry/__init__.py
   MultiModalRegLib/geometry/background.py
+  MultiModalRegLib/geometry/headers.py
   MultiModalRegLib/geometry/kinds.py
   MultiModalRegLib/geometry/landmarks.py
   MultiModalRegLib/geometry/matrices.py
@@ -66,9 +67,11 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/geometry/rotations.py
   MultiModalRegLib/geometry/volume.py
   MultiModalRegLib/io/__init__.py
+  MultiModalRegLib/io/archives.py
   MultiModalRegLib/io/atomic.py
   MultiModalRegLib/io/dicom/__init__.py
   MultiModalRegLib/io/dicom/assembly.py
+  MultiModalRegLib/io/dicom/compressed.py
   MultiModalRegLib/io/dicom/derived.py
   MultiModalRegLib/io/dicom/frames.py
   MultiModalRegLib/io/dicom/image_file.py
@@ -79,13 +82,19 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/dicom/source.py
   MultiModalRegLib/io/dicom/stacks.py
   MultiModalRegLib/io/files.py
+  MultiModalRegLib/io/formats.py
   MultiModalRegLib/io/itk_images.py
   MultiModalRegLib/io/itk_names.py
+  MultiModalRegLib/io/mgh.py
+  MultiModalRegLib/io/minc.py
   MultiModalRegLib/io/nifti.py
+  MultiModalRegLib/io/nifti_forms.py
   MultiModalRegLib/io/notes.py
+  MultiModalRegLib/io/other_formats.py
   MultiModalRegLib/io/point_files.py
   MultiModalRegLib/io/spline_files.py
   MultiModalRegLib/io/tables.py
+  MultiModalRegLib/io/tiff.py
   MultiModalRegLib/io/transform_files.py
   MultiModalRegLib/io/undo.py
   MultiModalRegLib/io/volumes.py

@@ -231,20 +231,23 @@ def test_whole_rescaled_values_stay_exact(tmp_path, top, intercept):
 
 
 def transcode(path, syntax):
-    """With GDCM, as pydicom has no encoder for most."""
-    import gdcm
-
-    reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
-    reader.SetFileName(str(path))
-    assert reader.Read()
-    change.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.GetTSType(str(syntax))))
-    change.SetInput(reader.GetImage())
-    assert change.Change()
-    writer.SetFileName(str(path))
-    writer.SetFile(reader.GetFile())
-    writer.SetImage(change.GetOutput())
-    assert writer.Write()
-    assert pydicom.dcmread(path).file_meta.TransferSyntaxUID == syntax
+    """With pydicom's encoders, or for the syntaxes that they lack, with SimpleITK's."""
+    dataset = pydicom.dcmread(path)
+    if syntax in (uids.RLELossless, uids.JPEGLSLossless):
+        dataset.compress(syntax, generate_instance_uid=False)
+    else:
+        compressor = {uids.JPEGLosslessSV1: "JPEG", uids.JPEG2000Lossless: "JPEG2000"}[syntax]
+        writer = sitk.ImageFileWriter()
+        writer.SetImageIO("GDCMImageIO")
+        writer.SetFileName(str(path.with_suffix(".dcm")))
+        writer.SetUseCompression(True)
+        writer.SetCompressor(compressor)
+        writer.Execute(sitk.GetImageFromArray(dataset.pixel_array))
+        encoded = pydicom.dcmread(path.with_suffix(".dcm"))
+        path.with_suffix(".dcm").unlink()
+        assert encoded.file_meta.TransferSyntaxUID == syntax
+        dataset["PixelData"], dataset.file_meta.TransferSyntaxUID = encoded["PixelData"], syntax
+    dataset.save_as(path)
 
 
 @pytest.mark.parametrize(
@@ -267,7 +270,7 @@ def test_transfer_syntaxes_and_their_truncation(tmp_path, syntax):
         if not syntax.is_little_endian:
             piece.PixelData = piece.pixel_array.byteswap().tobytes()
         piece.file_meta.TransferSyntaxUID = syntax
-    for path in save(slices, tmp_path).iterdir():
+    for path in list(save(slices, tmp_path).iterdir()):
         if syntax.is_compressed:
             transcode(path, syntax)
     assert np.array_equal(mmr.read_volume(tmp_path).array, voxels)

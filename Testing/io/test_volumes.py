@@ -120,7 +120,7 @@ def test_nrrd_spaces_and_units(tmp_path):
     assert not bare.oriented
     axes = "space directions: (1,0,0) (0,2,0) (0,0,3)", "space origin: (4,5,6)", 'space units: "cm" "cm" "cm"'
     ras = nrrd(tmp_path / "v.nrrd", "space: right-anterior-superior", *axes, "0010|0020:=P7")
-    assert np.allclose(ras.ijk_to_ras, affine(np.diag([10, 20, 30]), (40, 50, 60)))
+    assert np.allclose(ras.ijk_to_ras, affine(np.diag([1, 2, 3]), (4, 5, 6)))
     assert (ras.oriented, ras.patient_id) == (True, "P7")
 
 
@@ -163,7 +163,7 @@ def test_wrong_names(tmp_path):
     volume = mmr.Volume(noise(), OBLIQUE)
     for call, cause in (
         (lambda: mmr.read_volume(tmp_path / "absent.nrrd"), "does not exist"),
-        (lambda: mmr.read_volume(tmp_path / "picture.png"), r"\.nrrd"),
+        (lambda: mmr.read_volume(tmp_path / "picture.png"), "is a picture"),
         (lambda: mmr.read_volume(""), "empty"),
         (lambda: mmr.write_volume(volume, tmp_path / "v.png"), "must end in"),
         (lambda: mmr.write_volume(volume, tmp_path / "absent/v.nrrd"), "folder does not exist"),

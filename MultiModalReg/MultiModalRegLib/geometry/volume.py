@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from itertools import product
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -12,6 +12,19 @@ from .matrices import checked_matrix, map_points
 MAX_VOXELS = 2**31
 
 Kind = Literal["intensities", "labels", "dose"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forms:
+    """How a file's header states its grid, where programs can read that differently."""
+
+    ijk_to_ras: np.ndarray
+    """The reading that was taken. The rest holds only for a volume that still has this matrix."""
+    unused: tuple[np.ndarray, ...] = ()
+    """The readings that other programs take."""
+    nifti: dict[str, Any] | None = None
+    """The header's own fields for the qform and the sform."""
+    nrrd_units: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +54,7 @@ class Volume:
     """The keys and values with which a segmentation file of Slicer's describes its labels."""
     doubts: tuple[str, ...] = ()
     """Sentences on what the header leaves ambiguous. Each is a reason to check a registration of this volume."""
-    forms: object = None
+    forms: Forms | None = None
     """What ``read_volume`` keeps of how a header states the grid, for a volume written on that grid to repeat."""
 
     def __post_init__(self) -> None:
@@ -54,6 +67,12 @@ class Volume:
         size = "x".join(map(str, self.size))
         spacing = "x".join(f"{step:.3g}" for step in self.spacing_mm)
         return f"<Volume {size} {self.array.dtype}, {spacing} mm>"
+
+    @property
+    def stated_forms(self) -> Forms | None:
+        """``forms``, unless the volume was moved since it was read."""
+        unmoved = self.forms and np.allclose(self.forms.ijk_to_ras, self.ijk_to_ras, rtol=0, atol=1e-6)
+        return self.forms if unmoved else None
 
     @property
     def size(self) -> np.ndarray:

@@ -12,6 +12,14 @@ FilePath = str | PathLike[str]
 LPS_SIGNS = (-1.0, -1.0, 1.0)
 """Turns RAS coordinates into LPS, and back."""
 
+_MM_PER_UNIT = {
+    1e3: "m meter metre",
+    25.4: "in inch inches",
+    10.0: "cm centimeter centimetre",
+    1.0: "mm millimeter millimetre",
+    1e-3: "um \N{MICRO SIGN}m \N{GREEK SMALL LETTER MU}m micron micrometer micrometre",
+    1e-6: "nm nanometer nanometre",
+}
 _FILE_BROWSERS_OWN = {".ds_store", "thumbs.db", "desktop.ini"}
 
 
@@ -53,6 +61,13 @@ def checked_suffix(path: Path, allowed: Iterable[str], what: str) -> str:
         choices = f"{', '.join(others)} or {last}" if others else last
         raise InputError(f"{path}: the name of {what} must end in {choices}.")
     return suffix
+
+
+def mm_per_unit(unit: str) -> float | None:
+    """None for anything but a known unit of length."""
+    name = unit.strip().lower()
+    spellings = {name, name.removesuffix("s")} if len(name) > 3 else {name}
+    return next((mm for mm, names in _MM_PER_UNIT.items() if spellings & set(names.split())), None)
 
 
 class FileError(InputError):

@@ -1,22 +1,24 @@
 """NRRD and MetaImage files, through SimpleITK."""
 
 import errno
+import glob
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
 from ..geometry.matrices import affine
-from ..geometry.volume import Volume
-from .files import LPS_SIGNS, cause_of, reading, suffix_of
+from ..geometry.volume import Forms, Volume
+from .files import LPS_SIGNS, cause_of, mm_per_unit, reading, suffix_of
 from .itk_names import itk_name
 from .notes import fields_in, note_for
 from .voxels import check_gzip_end, check_length, check_shape
-
-SUFFIXES = (".nrrd", ".mha")
-DETACHED_SUFFIXES = (".nhdr", ".mhd")
 
 # The names under which ITK carries DICOM tags into these files.
 _MODALITY, _PATIENT_ID = "0008|0060", "0010|0020"
@@ -24,7 +26,7 @@ _IDENTIFYING = ("0010|0010", "0010|0030", "0008|0050")
 # What Slicer says of a segment, less what holds for one grid only.
 _SEGMENT_KEY = re.compile(r"Segment\d+_(?!Extent)\w+")
 _NOTE = "MultiModalReg"
-_MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001, "nm": 1e-6}
+_SPACING_FIELDS = {"spacedirections", "spacings", "elementspacing", "elementsize"}
 _ANATOMICAL_SPACE = re.compile(r"(left|right)-|(ras|las|lps)", re.IGNORECASE)
 
 
@@ -59,21 +61,54 @@ def read(path: Path) -> Volume:
         _check_complete(path, fields, offset, int(np.prod(size)) * voxel.itemsize)
         image = reader.Execute()
 
-        axes = image.GetDimension()
-        linear = (np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing())[:3, :3]
-        to_ras_mm = np.diag(LPS_SIGNS) * _mm_per_unit(fields)
+        matrix = ijk_to_ras_of(image)
         notes = {key: image.GetMetaData(key).strip() for key in image.GetMetaDataKeys()}
         volume = Volume(
             np.asarray(_Voxels(image, sitk.GetArrayViewFromImage(image))).reshape(image.GetSize()[2::-1]),
-            affine(to_ras_mm @ linear, to_ras_mm @ image.GetOrigin()[:3]),
+            matrix,
             modality=notes.get(_MODALITY, ""),
             patient_id=notes.get(_PATIENT_ID, ""),
             identifiers=tuple(notes.get(tag, "") for tag in _IDENTIFYING),
             segments=tuple(item for item in notes.items() if _SEGMENT_KEY.fullmatch(item[0])),
             oriented=bool(fields.keys() & {"transformmatrix", "orientation", "rotation"})
             or ("spacedirections" in fields and bool(_ANATOMICAL_SPACE.match(fields.get("space", "")))),
+            **_length_fields(fields, matrix),
         )
         return replace(volume, **fields_in(notes.get(_NOTE, "")))
+
+
+def ijk_to_ras_of(image: Any) -> np.ndarray:
+    """Where SimpleITK puts the first three axes of an image."""
+    axes = image.GetDimension()
+    linear = (np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing())[:3, :3]
+    return affine(np.diag(LPS_SIGNS)) @ affine(linear, image.GetOrigin()[:3])
+
+
+@contextmanager
+def quiet_itk() -> Iterator[None]:
+    """Keep ITK's warnings off the terminal."""
+    import SimpleITK as sitk
+
+    earlier = sitk.ProcessObject.GetGlobalWarningDisplay()
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)
+    try:
+        yield
+    finally:
+        sitk.ProcessObject.SetGlobalWarningDisplay(earlier)
+
+
+def detached_files(path: Path) -> list[Path]:
+    """A header, and those of its data files that are there."""
+    fields, offset = _header(path)
+    name = _data_name(fields)
+    if name.upper().startswith("LIST"):
+        files = [path.parent / os.fsdecode(line.strip()) for line in path.read_bytes()[offset:].splitlines()]
+    elif "%" in name:
+        pattern = path.parent / name.split()[0]
+        files = list(pattern.parent.glob(re.sub(r"%\d*d", "*", glob.escape(pattern.name))))
+    else:
+        files = [path.parent / name]
+    return [path, *filter(Path.is_file, files)]
 
 
 def write(volume: Volume, array: np.ndarray, path: Path) -> None:
@@ -96,6 +131,9 @@ def write(volume: Volume, array: np.ndarray, path: Path) -> None:
     # ITK does not report every failed write.
     if path.stat().st_size < _header(path)[1] + array.nbytes:
         raise OSError(errno.ENOSPC, "The file was cut short. Is the disk full?", name)
+    if _is_nrrd(path) and (forms := volume.stated_forms) and forms.nrrd_units:  # ITK writes no units.
+        lines = f"\nspace units: {forms.nrrd_units}\nspace directions:".encode()
+        path.write_bytes(path.read_bytes().replace(b"\nspace directions:", lines, 1))
 
 
 def _is_nrrd(path: Path) -> bool:
@@ -109,7 +147,8 @@ def _header(path: Path) -> tuple[dict[str, str], int]:
         while line := file.readline(2**20).decode(errors="replace"):
             if match := re.match(r"([\w ]+): (.*)" if _is_nrrd(path) else r"\s*(\w+)\s*=(.*)", line):
                 fields[match[1].replace(" ", "").lower()] = match[2].strip()
-            if "elementdatafile" in fields or "\0" in line or (_is_nrrd(path) and not line.strip()):
+            ended = "elementdatafile" in fields or fields.get("datafile", "").startswith("LIST")
+            if ended or "\0" in line or (_is_nrrd(path) and not line.strip()):
                 break
         return fields, file.tell()
 
@@ -128,8 +167,12 @@ def _check_axes(fields: dict[str, str], size: list[int]) -> None:
         check_shape(size)
 
 
+def _data_name(fields: dict[str, str]) -> str:
+    return fields.get("datafile", fields.get("elementdatafile", "LOCAL"))
+
+
 def _check_complete(path: Path, fields: dict[str, str], offset: int, voxel_bytes: int) -> None:
-    data_name = fields.get("datafile", fields.get("elementdatafile", "LOCAL"))
+    data_name = _data_name(fields)
     if data_name.upper().startswith("LIST") or "%" in data_name:
         return
     data = path
@@ -147,6 +190,20 @@ def _check_complete(path: Path, fields: dict[str, str], offset: int, voxel_bytes
         check_gzip_end(data, voxel_bytes)
 
 
-def _mm_per_unit(fields: dict[str, str]) -> np.ndarray:
-    units = re.findall(r'"([^"]*)"', fields.get("spaceunits", ""))
-    return np.array([_MM_PER_UNIT.get(unit.lower(), 1.0) for unit in [*units, "", "", ""][:3]])
+def _length_fields(fields: dict[str, str], ijk_to_ras: np.ndarray) -> dict[str, Any]:
+    """Slicer takes every length for millimetres, and a missing one for 1 mm. Transforms must fit there."""
+    if not fields.keys() & _SPACING_FIELDS:
+        return {"doubts": ("It gives no voxel size, so 1 mm was assumed, as in Slicer.",)}
+    stated = re.findall(
+        r'"([^"]*)"', fields.get("spaceunits", "" if "spacedirections" in fields else fields.get("units", ""))
+    )
+    scales = [mm_per_unit(unit) or 1.0 for unit in [*stated, "", "", ""][:3]]
+    if scales == [1, 1, 1]:
+        return {}
+    scale = next(scale for scale in scales if scale != 1)
+    doubt = (
+        f"It gives lengths in units of {scale:g} mm. Slicer ignores a NRRD's units and takes them for millimetres, and "
+        "so they were taken here. The other volume must be in the same unit, and all distances are in that unit."
+    )
+    in_mm = affine(np.diag(scales)) @ ijk_to_ras
+    return {"doubts": (doubt,), "forms": Forms(ijk_to_ras, (in_mm,), nrrd_units=fields.get("spaceunits", ""))}

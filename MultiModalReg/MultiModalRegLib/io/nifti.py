@@ -1,109 +1,127 @@
-"""NIfTI-1 and NIfTI-2 files.
+"""NIfTI-1 and NIfTI-2, as one file or as a .hdr with its .img, and Analyze 7.5, from which that pair comes.
 
 They go through nibabel because ITK's reader turns NaN into zero, accepts truncated files, and drops or refuses shear.
 """
 
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from ..errors import InputError
-from ..geometry.matrices import affine, nearest_orthogonal
+from ..geometry.matrices import affine
 from ..geometry.volume import Volume
 from .files import LPS_SIGNS, reading, suffix_of
+from .nifti_forms import is_sheared, placement, set_forms
 from .notes import fields_in, note_for
-from .voxels import check_gzip_end, check_length, check_shape, rescaled
+from .voxels import check_shape, read_voxels, rescaled, unpacking
 
 SUFFIXES = (".nii", ".nii.gz")
+PAIR_SUFFIXES = (".hdr", ".img", ".hdr.gz", ".img.gz")
 
-_MM_PER_UNIT = {1: 1000.0, 3: 0.001}
-_SCANNER = 1
-_HARMLESS_SHEAR_VOXELS = 0.1
+_NIFTI1_BYTES, _NIFTI2_BYTES = 348, 540
+_LABEL_INTENTS = (1002, 1003)
 
 
 def read(path: Path) -> Volume:
-    import nibabel
-    from isal import igzip, isal_zlib
     from nibabel.spatialimages import HeaderDataError
 
-    deflated = suffix_of(path) == ".nii.gz"
-    damage: tuple[Any, ...] = (EOFError, KeyError, ValueError, isal_zlib.error, HeaderDataError)
-    with reading(path, *damage), igzip.open(path) if deflated else path.open("rb") as file:
-        start = file.read(540)
-        header: Any
-        if start[344:347] == b"n+1":
-            header = nibabel.Nifti1Header(start[:348], check=False)
-        elif start[4:7] == b"n+2" and len(start) == 540:
-            header = nibabel.Nifti2Header(start, check=False)
-        else:
-            raise InputError("The file is truncated or is not NIfTI. Copy or export it again.")
+    with reading(path, KeyError, ValueError, OverflowError, HeaderDataError):
+        paired = path.name.lower().endswith(PAIR_SUFFIXES)
+        header_path, data_path = (_half(path, "hdr"), _half(path, "img")) if paired else (path, path)
+        with unpacking(header_path) as file:
+            header = read_header(file, paired)
         size, dtype = header.get_data_shape(), header.get_data_dtype()
         # The fifth axis is for the values of one voxel.
         check_shape(size, len(dtype.names or "1") * (size[4] if len(size) > 4 else 1))
-        offset = max(header.get_data_offset(), header.single_vox_offset)
-        voxel_bytes = int(np.prod(size)) * dtype.itemsize
-        check_length(path, offset, voxel_bytes, deflated=deflated)
-        if deflated:
-            check_gzip_end(path, offset + voxel_bytes)
-
-        stored = np.empty(size[2::-1], dtype.newbyteorder("="))
-        file.seek(offset)
-        for plane in stored:  # Slice by slice, so that unpacking needs no second copy of the volume.
-            data = file.read(plane.nbytes)
-            if len(data) < plane.nbytes:
-                raise EOFError("the voxels end early")
-            plane[:] = np.frombuffer(data, dtype).reshape(plane.shape)
-        file.read(1)  # Reaching the end makes gzip compare its checksum.
+        offset = max(header.get_data_offset(), 0 if paired else header.single_vox_offset)
+        stored = read_voxels(data_path, offset, size, dtype)
         slope, intercept = header.get_slope_inter()
-        matrix, oriented = _placement(header)
-        matrix[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
-        fields: dict[str, Any] = {"oriented": oriented, **fields_in(header["descrip"].item().decode("latin-1"))}
-        return Volume(rescaled(stored, slope or 1, intercept or 0), matrix, **fields)
+        return Volume(rescaled(stored, slope or 1, intercept or 0), **volume_fields(header))
 
 
-def _placement(header: Any) -> tuple[np.ndarray, bool]:
-    """Choose between the two matrices of a header as ITK does, so that our transforms fit the volume in Slicer."""
-    header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
-    header["pixdim"][1:4] = np.abs(header["pixdim"][1:4])
-    sform = header.get_sform() if header["sform_code"] > 0 else None
-    if sform is not None and (header["sform_code"] == _SCANNER or header["qform_code"] <= 0):
-        return sform, True
-    if header["qform_code"] <= 0:
-        return affine(np.diag(header["pixdim"][1:4] * LPS_SIGNS)), False
-    qform = header.get_qform()
-    # A qform cannot hold shear. Where it is only the squared-up sform, the sform is the truth.
-    if sform is not None and np.allclose(_without_shear(sform), qform, atol=1e-3):
-        return sform, True
-    return qform, True
+def pair_files(path: Path) -> list[Path]:
+    """The header and the voxels, given either."""
+    return [file for half in ("hdr", "img") for file in _spellings(path, half)[:1]]
 
 
-def _without_shear(matrix: np.ndarray) -> np.ndarray:
-    spacing = np.linalg.norm(matrix[:3, :3], axis=0)
-    return affine(nearest_orthogonal(matrix[:3, :3] / np.maximum(spacing, 1e-30)) * spacing, matrix[:3, 3])
+def read_header(file: IO[bytes], paired: bool = False) -> Any:
+    """nibabel's header, from the start of an unpacked stream."""
+    import nibabel
+
+    start = file.read(_NIFTI2_BYTES)
+    if start[344:348] == (b"ni1\0" if paired else b"n+1\0"):
+        return nibabel.Nifti1Header(start[:_NIFTI1_BYTES], check=False)
+    if start[4:8] == (b"ni2\0" if paired else b"n+2\0") and len(start) == _NIFTI2_BYTES:
+        return nibabel.Nifti2Header(start, check=False)
+    if paired and nibabel.Spm2AnalyzeHeader.may_contain_header(start):
+        return nibabel.Spm2AnalyzeHeader(start[:_NIFTI1_BYTES], check=False)
+    raise InputError(
+        f"The file is truncated or is not NIfTI{' or Analyze' if paired else ''}. Copy or export it again.",
+        public="It is truncated, or is not in the format that its name says.",
+    )
+
+
+def volume_fields(header: Any) -> dict[str, Any]:
+    """All arguments of a ``Volume`` but its array."""
+    if "sform_code" not in header:  # Analyze has no orientation that programs agree on. This is ITK's guess.
+        return {"ijk_to_ras": affine(np.diag(np.abs(header["pixdim"][1:4]) * LPS_SIGNS)), "oriented": False}
+    fields = placement(header)
+    if header["intent_code"] in _LABEL_INTENTS:
+        fields["kind"] = "labels"
+    return fields | fields_in(header["descrip"].item().decode("latin-1"))
+
+
+def _half(path: Path, half: str) -> Path:
+    spellings = _spellings(path, half)
+    if not spellings:
+        raise InputError(
+            f"Its .{half} file is missing. Keep the .hdr and the .img together, under one name.",
+            public="One of its two files is missing.",
+        )
+    return spellings[0]
+
+
+def _spellings(path: Path, half: str) -> list[Path]:
+    """The files that could be the "hdr" or "img" of a pair. Either may be gzipped, or be named in capitals."""
+    name = path.name[:-3] if path.suffix.lower() == ".gz" else path.name
+    if name.lower().endswith(half):
+        return [path]
+    endings = (half, half.upper(), f"{half}.gz", f"{half.upper()}.gz", f"{half.upper()}.GZ")
+    return [file for ending in endings if (file := path.with_name(name[:-3] + ending)).is_file()]
 
 
 def check_grid(grid: Volume, path: Path) -> None:
-    """Refuse a grid that Slicer and other programs built on ITK would misplace."""
-    drift = (np.linalg.inv(grid.ijk_to_ras) @ _without_shear(grid.ijk_to_ras) - np.eye(4))[:3, :3]
-    if (np.abs(drift) @ (grid.size - 1)).max() > _HARMLESS_SHEAR_VOXELS:
+    """Refuse a grid that Slicer and other programs built on ITK would misplace, unless it came from NIfTI."""
+    forms = grid.stated_forms
+    if not (forms and forms.nifti) and is_sheared(grid.ijk_to_ras, grid.size):
         raise InputError(
             f"{path}: the grid is sheared, as with gantry tilt, and Slicer cannot read that from NIfTI. "
-            "Use .nrrd or .mha."
+            "Use .nrrd or .mha.",
+            public="The grid is sheared, and Slicer cannot read that from NIfTI.",
         )
 
 
-def write(volume: Volume, array: np.ndarray, path: Path) -> None:
+def new_header(grid: Volume, dtype: np.dtype, frames: int | None = None) -> Any:
+    """The header for voxels on ``grid``: one volume, or a number of frames."""
     import nibabel
+
+    shape = (*grid.size.tolist(), *([] if frames is None else [frames]))
+    header = nibabel.Nifti1Header() if max(shape) < 2**15 else nibabel.Nifti2Header()
+    header.set_data_shape(shape)
+    header.set_data_dtype(dtype)
+    header.set_data_offset(header.single_vox_offset)
+    set_forms(header, grid)
+    header["descrip"] = note_for(grid)
+    return header
+
+
+def write(volume: Volume, array: np.ndarray, path: Path) -> None:
     from isal import igzip
 
-    kind = nibabel.Nifti1Image if max(array.shape) < 2**15 else nibabel.Nifti2Image
-    image = kind(array.T, volume.ijk_to_ras, dtype=array.dtype)
-    image.set_qform(volume.ijk_to_ras, _SCANNER)
-    image.set_sform(volume.ijk_to_ras, _SCANNER)
-    image.header.set_xyzt_units("mm")
-    image.header["descrip"] = note_for(volume)
     # ISA-L deflates many times as fast as zlib. Without a name and a time, equal volumes give equal files.
     deflated = suffix_of(path) == ".nii.gz"
     with path.open("wb") as file, igzip.IGzipFile("", "wb", 1, file, mtime=0) if deflated else file as stream:
-        image.to_stream(stream)
+        new_header(volume, array.dtype).write_to(stream)
+        for plane in array:
+            stream.write(plane.tobytes())

@@ -56,9 +56,14 @@ def check_undo_name(path: FilePath) -> None:
     checked_suffix(as_path(path), [SUFFIX], "an UNDO pair")
 
 
-def read_role(path: Path, role: str | int | None) -> Volume:
+def read_role(path: Path, role: str | int | None, option: str | None) -> Volume:
     if role not in ROLES:
-        raise InputError(f"{path} holds two volumes. Choose the series fixed or moving.")
+        remedy = (
+            f"Choose one with {option}, where KEY is fixed or moving" if option else "Unpack it with the command undo"
+        )
+        raise InputError(
+            f"{path} holds two volumes. {remedy}.", path=path, public="It holds several volumes, and none is chosen."
+        )
     return read_undo(path)[ROLES.index(role)]
 
 

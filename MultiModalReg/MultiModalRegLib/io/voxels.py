@@ -2,8 +2,10 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +15,17 @@ from ..geometry.volume import MAX_VOXELS
 
 _BEST_DEFLATE_RATIO = 1032
 _TRAILING_BYTES = 2**24
+_CHUNK_BYTES = 2**20
 
 
 def check_voxel_count(*size: int) -> None:
     """Refuse a header that claims too much, before any memory is set aside for it."""
     count = math.prod(map(int, size))
     if count > MAX_VOXELS:
-        raise InputError(f"The header claims {count:,} voxels; the limit is {MAX_VOXELS:,}. Crop or downsample it.")
+        raise InputError(
+            f"The header claims {count:,} voxels; the limit is {MAX_VOXELS:,}. Crop or downsample it.",
+            public="It has more voxels than the limit.",
+        )
 
 
 def check_shape(size: Sequence[int], components: int = 1) -> None:
@@ -30,12 +36,20 @@ def check_shape(size: Sequence[int], components: int = 1) -> None:
     check_voxel_count(*size)
     if components > 1:
         raise InputError(
-            f"Each voxel has {components} values, as in a colour, vector or 4D image. Save one of them as a volume."
+            f"Each voxel has {components} values, as in a colour, vector or 4D image. Save one of them as a volume.",
+            public="Each voxel has several values, as in a colour image.",
         )
     if math.prod(size[3:]) > 1:
-        raise InputError(f"The image is 4D, of size {shape}. Save one time point or channel as a volume.")
+        raise InputError(
+            f"The image is 4D, of size {shape}. Save one time point or channel as a volume. "
+            "To correct a time series for motion, use the command motion or read_time_series.",
+            public="It is a 4D image.",
+        )
     if len(size) < 3:
-        raise InputError(f"The image is {len(size)}D: a single slice, not a volume. Give the whole series.")
+        raise InputError(
+            f"The image is {len(size)}D: a single slice, not a volume. Give the whole series.",
+            public="It is a single slice, not a volume.",
+        )
 
 
 def check_length(path: Path, offset: int, voxel_bytes: int, *, deflated: bool = False) -> None:
@@ -43,7 +57,8 @@ def check_length(path: Path, offset: int, voxel_bytes: int, *, deflated: bool = 
     length = path.stat().st_size
     if length * (_BEST_DEFLATE_RATIO if deflated else 1) < offset + voxel_bytes:
         raise InputError(
-            f"The file is truncated: {length:,} bytes cannot hold {voxel_bytes:,} bytes of voxels. Copy it again."
+            f"The file is truncated: {length:,} bytes cannot hold {voxel_bytes:,} bytes of voxels. Copy it again.",
+            public="It is damaged or truncated.",
         )
 
 
@@ -55,7 +70,54 @@ def check_gzip_end(path: Path, content_bytes: int) -> None:
     with path.open("rb") as file:
         file.seek(-4, os.SEEK_END)
         if int.from_bytes(file.read(), "little") > content_bytes + _TRAILING_BYTES:
-            raise InputError("The file is truncated: its compressed voxels have no proper end. Copy it again.")
+            raise InputError(
+                "The file is truncated: its compressed voxels have no proper end. Copy it again.",
+                public="It is damaged or truncated.",
+            )
+
+
+def is_gzip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(3) == b"\x1f\x8b\x08"
+
+
+@contextmanager
+def unpacking(path: Path) -> Iterator[IO[bytes]]:
+    """A file's content, unpacked on the fly if it is gzipped, whatever its name. Damage raises ``OSError``."""
+    from isal import igzip, isal_zlib
+
+    try:
+        with igzip.open(path) if is_gzip(path) else path.open("rb") as file:
+            yield cast(IO[bytes], file)
+    except (EOFError, isal_zlib.error) as error:
+        raise OSError(str(error)) from error
+
+
+def read_voxels(path: Path, offset: int, size: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """The voxels that a file, gzipped or not, holds from ``offset`` on. ``size`` is along i, j and k."""
+    voxel_bytes, deflated = math.prod(map(int, size)) * dtype.itemsize, is_gzip(path)
+    check_length(path, offset, voxel_bytes, deflated=deflated)
+    if deflated:
+        check_gzip_end(path, offset + voxel_bytes)
+    with unpacking(path) as file:
+        try:
+            stored = np.empty(size[2::-1], dtype)
+        except MemoryError:  # Say so only if the voxels are really there.
+            file.seek(offset + voxel_bytes - 1)
+            if not file.read(1):
+                raise EOFError("the voxels end early") from None
+            raise
+        file.seek(offset)
+        raw = stored.reshape(-1).view(np.uint8)
+        for start in range(0, voxel_bytes, _CHUNK_BYTES):  # In pieces, so that unpacking needs no second copy.
+            piece = raw[start : start + _CHUNK_BYTES]
+            data = file.read(len(piece))
+            if len(data) < len(piece):
+                raise EOFError("the voxels end early")
+            piece[:] = np.frombuffer(data, np.uint8)
+        if deflated:
+            file.read(_CHUNK_BYTES)  # Reaching the end makes gzip compare its checksum.
+    return stored if dtype.isnative else stored.byteswap(inplace=True).view(dtype.newbyteorder("="))
 
 
 def rescaled(stored: np.ndarray, slopes: ArrayLike, intercepts: ArrayLike) -> np.ndarray:

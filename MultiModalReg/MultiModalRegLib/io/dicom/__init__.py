@@ -6,8 +6,10 @@ from pathlib import Path
 from ...errors import InputError
 from ...geometry.volume import Volume
 from ..files import reading
+from ..other_formats import not_a_volume
 from .assembly import assemble
-from .scanning import scan
+from .image_file import class_name
+from .scanning import archived_names, scan
 from .stacks import Stack, sort_into_stacks
 
 _MOST_LISTED = 12
@@ -21,32 +23,42 @@ def find_stacks(path: Path) -> dict[str, Stack]:
     if any(frame.file.path == path for frame in frames):
         stacks = {key: stack for key, stack in stacks.items() if path in stack.paths}
     if not stacks:
-        raise InputError(
-            f"{path} holds no DICOM images. Give a DICOM folder or file, or a .nrrd, .nhdr, .nii, .nii.gz, .mha or "
-            ".mhd file."
-        )
+        raise _no_images(path)
     return stacks
 
 
-def read(path: Path, series: str | int | None = None) -> Volume:
+def read(path: Path, series: str | int | None = None, option: str | None = None) -> Volume:
+    """``option`` is how the user can choose a series, if at all."""
     stacks = find_stacks(path)
     with reading(path), warnings.catch_warnings(action="ignore"):
-        return assemble(_chosen(stacks, series))
+        return assemble(_chosen(stacks, series, option))
 
 
-def _chosen(stacks: dict[str, Stack], series: str | int | None) -> Stack:
+def _no_images(path: Path) -> InputError:
+    if path.is_file() and (kind := class_name(path)):
+        message = f"{path} is a DICOM object without an image ({kind}). Give the series of images instead."
+        return InputError(message, path=path, public="It is a DICOM object without an image.")
+    return not_a_volume(path, archived_names(path))
+
+
+def _chosen(stacks: dict[str, Stack], series: str | int | None, option: str | None) -> Stack:
     matches = stacks
     if series is not None:
         wanted = str(series).strip().replace(",", ".")  # A spreadsheet may take a key for a decimal number.
         matches = {key: stack for key, stack in stacks.items() if wanted in (key, key.split(".")[0], stack.series_uid)}
         if not matches:
-            raise InputError(f"There is no series {wanted}. Choose one of: {_listing(stacks)}.")
+            raise InputError(
+                f"There is no series {wanted}. Choose one of: {_listing(stacks)}.", public="It has no such series."
+            )
     # Scouts and screenshots lie beside most scans, and nobody means them.
     matches = {key: stack for key, stack in matches.items() if stack.is_scan} or matches
     if len(matches) > 1:
+        remedy = (
+            f"Choose one by its key, with {option}" if option else "Give a file of one of them, or a folder with one"
+        )
         raise InputError(
-            f"It holds {len(matches)} volumes. Choose one by its key, with series=KEY or the command's series option: "
-            f"{_listing(matches)}."
+            f"It holds {len(matches)} volumes. {remedy}: {_listing(matches)}.",
+            public="It holds several volumes, and none is chosen.",
         )
     return next(iter(matches.values()))
 

@@ -14,6 +14,9 @@ from .stacks import Stack
 
 _HARMLESS_OFFSET_PIXELS = 0.1
 _IDENTIFYING = ("PatientName", "PatientBirthDate", "AccessionNumber")
+_SPACING_GUESSED = (
+    "It gives no positions and no spacing for its slices, so their thickness was taken for their spacing."
+)
 
 
 def assemble(stack: Stack) -> Volume:
@@ -21,6 +24,13 @@ def assemble(stack: Stack) -> Volume:
         raise stack.damage
     frames, heights = _one_for_each_place(stack)
     first = frames[0]
+    guesses = {frame.guess for frame in frames}
+    if "pixel size" in guesses:
+        raise InputError(
+            "It states no pixel size, or different ones for the regions of an image. Export it with its Pixel Spacing "
+            "or with one ultrasound region.",
+            public="It does not state its pixel size.",
+        )
     check_voxel_count(len(frames), *first.shape)
     voxels, padding = _values(frames)
 
@@ -42,6 +52,7 @@ def assemble(stack: Stack) -> Volume:
         patient_id=str(first.get("PatientID") or "").strip(),
         identifiers=tuple(str(first.get(keyword) or "") for keyword in _IDENTIFYING),
         oriented=first.oriented,
+        doubts=(_SPACING_GUESSED,) if guesses - {None} else (),
         source=remember(frames, ijk_to_ras),
     )
 
@@ -55,7 +66,10 @@ def _one_for_each_place(stack: Stack) -> tuple[list[Frame], np.ndarray]:
     if repeated[1:].all() and len(unplaced) > 1:
         raise InputError("Its images have no positions and no slice spacing, as in a film. Export a volume instead.")
     if repeated[1:].all():
-        raise InputError("The series shows a single slice, not a volume. Give a folder with the whole series.")
+        raise InputError(
+            "The series shows a single slice, not a volume. Give a folder with the whole series.",
+            public="It is a single slice, not a volume.",
+        )
     for k in np.flatnonzero(repeated):
         if not np.array_equal(*_values(frames[k - 1 : k + 1])[0]):
             raise InputError(
@@ -72,12 +86,14 @@ def _values(frames: list[Frame]) -> tuple[np.ndarray, float | None]:
         slots.setdefault(frame.file, []).append(k)
     stored = np.empty(0, np.uint8)
     for indices in slots.values():
-        pixels = frames[indices[0]].file.pixels()
+        needed = sorted({frames[k].stored_index for k in indices})
+        pixels = frames[indices[0]].file.pixels(needed)
+        planes = dict(zip(needed, pixels, strict=True))
         if not stored.size:
             stored = np.zeros((len(frames), *frames[0].shape), pixels.dtype.newbyteorder("="))
         stored = stored.astype(np.result_type(stored, pixels), copy=False)
         for k in indices:
-            stored[k] = frames[k].pixels_in(pixels)
+            stored[k] = frames[k].pixels_in(planes[frames[k].stored_index])
 
     ranges = {k: ends for k, frame in enumerate(frames) if (ends := _padding_range(frame))}
     values = [value * frames[k].slope + frames[k].intercept for k in ranges for value in ranges[k]]

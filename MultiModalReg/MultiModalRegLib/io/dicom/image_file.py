@@ -1,26 +1,43 @@
 """One DICOM image file: its tags now, its pixels when asked."""
 
-import copy
 import math
+import zlib
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pydicom
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels import get_decoder
 from pydicom.tag import BaseTag
-from pydicom.uid import UID, ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import (
+    UID,
+    DeflatedExplicitVRLittleEndian,
+    ExplicitVRBigEndian,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+    UncompressedTransferSyntaxes,
+)
 
 from ...errors import InputError
-from ..files import cause_of, reading
-from ..voxels import check_length, check_voxel_count
+from ..archives import Member, check_unpacked_size
+from ..files import reading
+from ..voxels import check_voxel_count
+from .compressed import decoded_frames
 
 PREFIX_BYTES = 132
+_META_BYTES = 1024
 _PIXEL_TAGS = tuple(map(BaseTag, (0x7FE00010, 0x7FE00008, 0x7FE00009)))
+_SERIES_TRAITS = (
+    *("PatientID", "StudyInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "Modality"),
+    *("SeriesNumber", "SeriesDescription", "Rows", "Columns"),
+)
 _CONTEXT_FREE = {"CS", "DA", "DS", "FD", "IS", "TM", "UI", "UL", "US"}
 """Value representations whose meaning depends on no other tag."""
 
@@ -29,27 +46,27 @@ _CONTEXT_FREE = {"CS", "DA", "DS", "FD", "IS", "TM", "UI", "UL", "US"}
 class ImageFile:
     path: Path
     tags: Any
+    member: Member | None = None
+    """Where the content is, if the file lies in an archive. Then ``path`` only names it."""
 
     @classmethod
-    def open(cls, path: Path) -> "ImageFile | None":
+    def open(cls, path: Path, member: Member | None = None) -> "ImageFile | None":
         """The file, or None if it is not DICOM or not an image."""
-        with reading(path, Exception), path.open("rb") as stream:
-            start = stream.read(PREFIX_BYTES)
-            # Old files lack the preamble, and start with a low tag of group 2 or 8.
-            if start[128:] != b"DICM" and not (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0"):
-                if (
-                    len(start) < PREFIX_BYTES
-                    and path.suffix.lower() in (".dcm", ".ima")
-                    and not path.name.startswith(".")
-                ):
+        with reading(path, Exception), _opened(path, member) as stream:
+            start = stream.read(_META_BYTES)
+            if not starts_like_dicom(start):
+                named_so = path.suffix.lower() in (".dcm", ".ima") and not path.name.startswith(".")
+                if len(start) < PREFIX_BYTES and named_so:
                     raise EOFError(f"it has only {len(start)} bytes")
                 return None
+            if DeflatedExplicitVRLittleEndian.encode() in start:
+                _check_deflated_size(stream)
             stream.seek(0)
-            file = cls(path, pydicom.dcmread(stream, defer_size=1024, force=True))
+            file = cls(path, pydicom.dcmread(stream, defer_size=1024, force=True), member)
             if file._pixel_element() is not None:
                 return file
             kind = UID(file.tags.file_meta.get("MediaStorageSOPClassUID") or file.get("SOPClassUID") or "")
-            cut_short = start[128:] == b"DICM" and not file.tags
+            cut_short = start[128:PREFIX_BYTES] == b"DICM" and not file.tags
             return file if "Image Storage" in kind.name or cut_short else None
 
     def get(self, keyword: str, tags: Any = None) -> Any:
@@ -72,6 +89,12 @@ class ImageFile:
         return str(uid) if uid and next(reversed(self.tags.keys())) != _tag("SeriesInstanceUID")[0] else ""
 
     @cached_property
+    def series_traits(self) -> tuple[str, ...]:
+        """What the files of one series have in common, besides its UID."""
+        with reading(self.path, Exception):
+            return tuple(str(self.get(keyword)) for keyword in _SERIES_TRAITS)
+
+    @cached_property
     def shape(self) -> tuple[int, int, int]:
         """Frames, rows and columns as stored."""
         return int(self.get("NumberOfFrames") or 1), int(self.get("Rows") or 0), int(self.get("Columns") or 0)
@@ -82,57 +105,101 @@ class ImageFile:
         plain = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian if little else ExplicitVRBigEndian
         return UID(self.tags.file_meta.get("TransferSyntaxUID") or plain)
 
+    @cached_property
+    def size_bytes(self) -> int:
+        return self.member.size if self.member else self.path.stat().st_size
+
     def check_complete(self) -> None:
         element, shape = self._pixel_element(), self.shape
         check_voxel_count(*shape)
         if element is None or min(shape) < 1:
-            raise InputError("The file is truncated: it has no complete pixel data. Copy or export it again.")
-        if self.syntax in (ImplicitVRLittleEndian, ExplicitVRLittleEndian, ExplicitVRBigEndian):
-            check_length(self.path, element.value_tell, math.prod(shape) * self.get("BitsAllocated") // 8)
-        elif shape[0] > self.path.stat().st_size // 8:
-            raise InputError(f"The file is too short for the {shape[0]:,} frames that it claims. Copy it again.")
+            raise EOFError("it has no complete pixel data")
+        pixel_bytes = math.prod(shape) * self.get("BitsAllocated") // 8
+        if self.syntax == DeflatedExplicitVRLittleEndian:
+            complete = element.length >= pixel_bytes
+        elif self.syntax in UncompressedTransferSyntaxes:
+            complete = self.size_bytes >= element.value_tell + pixel_bytes
+        else:
+            complete = self.size_bytes >= 8 * shape[0]
+        if not complete:
+            raise EOFError(f"it is too short for {'x'.join(map(str, shape[::-1]))} pixels")
 
-    def pixels(self) -> np.ndarray:
-        """The stored values, indexed [frame, row, column]."""
+    def pixels(self, frames: Sequence[int] | None = None) -> np.ndarray:
+        """The stored values, indexed [frame, row, column]: of all frames, or of some in ascending order."""
+        frames = range(self.shape[0]) if frames is None else frames
         with reading(self.path, Exception):
             if (self.get("SamplesPerPixel") or 1) > 1 or self.get("PhotometricInterpretation") == "PALETTE COLOR":
-                raise InputError("The image is in colour. Export the grey-value series instead.")
-            if self.syntax in (ImplicitVRLittleEndian, ExplicitVRLittleEndian) and self.get("BitsAllocated") == 16:
-                return self._plain_pixels()
-            try:
-                decoder = get_decoder(self.syntax)
-            except NotImplementedError:
-                raise InputError(f"{self.syntax.name} cannot be decoded. Export the series uncompressed.") from None
-            if not decoder.is_available:
-                plugins = "; or ".join(decoder.missing_dependencies)
-                raise InputError(f"Decoding {self.syntax.name} needs a plug-in. Install one with pip: {plugins}.")
-            element = copy.copy(self._pixel_element())
-            try:
-                return decoder.as_array(self.tags)[0].reshape(self.shape)
-            except RuntimeError as error:
                 raise InputError(
-                    f"Its pixels in {self.syntax.name} are damaged, or need another decoder ({cause_of(error)}). "
-                    "Export the series uncompressed, or run: pip install pylibjpeg[all]"
-                ) from error
+                    "The image is in colour. Export the grey-value series instead.", public="It is in colour."
+                )
+            if self.syntax not in UncompressedTransferSyntaxes:
+                with _opened(self.path, self.member) as stream:
+                    stream.seek(self._pixel_element().value_tell)
+                    return self._without_spare_bits(np.stack(list(decoded_frames(self, stream, frames))))
+            if self.syntax in (ImplicitVRLittleEndian, ExplicitVRLittleEndian) and self.get("BitsAllocated") == 16:
+                return self._without_spare_bits(self._plain_pixels(frames))
+            element = self._pixel_element()
+            try:
+                return get_decoder(self.syntax).as_array(self.tags)[0].reshape(self.shape)[list(frames)]
             finally:
                 self.tags[element.tag] = element  # Else every file would keep its pixels in memory.
 
-    def _plain_pixels(self) -> np.ndarray:
+    def _plain_pixels(self, frames: Sequence[int]) -> np.ndarray:
         """The usual case, in which setting up pydicom's decoder for each slice would take longer than the reading."""
         element = self._pixel_element()
-        pixels = np.empty(self.shape, "<i2" if self.get("PixelRepresentation") else "<u2")
-        with self.path.open("rb", buffering=0) as stream:
-            stream.seek(element.value_tell)
-            length = sum(stream.readinto(frame.data) for frame in pixels)
-        if not pixels.nbytes == length <= element.length < 2 * length:
+        if not 2 * math.prod(self.shape) <= element.length < 4 * math.prod(self.shape):
             raise ValueError(f"its {element.length:,} bytes of pixels do not fit its size")
-        if unused := 16 - (self.get("BitsStored") or 16):  # The spare bits may hold an overlay.
+        pixels = np.empty((len(frames), *self.shape[1:]), "<i2" if self.get("PixelRepresentation") else "<u2")
+        with _opened(self.path, self.member) as stream:
+            for index, plane in zip(frames, pixels, strict=True):
+                stream.seek(element.value_tell + index * plane.nbytes)
+                if stream.readinto(plane.data) < plane.nbytes:
+                    raise EOFError("its pixels end early")
+        return pixels
+
+    def _without_spare_bits(self, pixels: np.ndarray) -> np.ndarray:
+        bits = 8 * pixels.itemsize
+        if (unused := bits - (self.get("BitsStored") or bits)) > 0:  # The spare bits may hold an overlay.
             pixels <<= unused
             pixels >>= unused
         return pixels
 
     def _pixel_element(self) -> Any:
         return next((self.tags.get_item(tag, keep_deferred=True) for tag in _PIXEL_TAGS if tag in self.tags), None)
+
+
+def starts_like_dicom(start: bytes) -> bool:
+    # Old files lack the preamble, and start with a low tag of group 2 or 8.
+    return start[128:PREFIX_BYTES] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
+
+
+def class_name(path: Path) -> str | None:
+    """What kind of object a DICOM file says that it holds. None for a DICOMDIR, and for what is not DICOM."""
+    with reading(path, Exception), path.open("rb") as stream:
+        if not starts_like_dicom(stream.read(PREFIX_BYTES)):
+            return None
+        stream.seek(0)
+        kind = pydicom.dcmread(stream, force=True, specific_tags=["SOPClassUID"]).get("SOPClassUID")
+        return UID(kind).name if kind else None
+
+
+def _opened(path: Path, member: Member | None) -> Any:
+    # A member stays open, since pydicom comes back to it for the values that it has put off.
+    return nullcontext(member.open()) if member else path.open("rb")
+
+
+def _check_deflated_size(stream: IO[bytes]) -> None:
+    """pydicom inflates a whole data set at once, however large it turns out."""
+    stream.seek(0)
+    read_preamble(stream, force=True)
+    meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") != DeflatedExplicitVRLittleEndian:
+        return
+    inflater, packed_bytes, unpacked_bytes = zlib.decompressobj(-zlib.MAX_WBITS), 0, 0
+    while not inflater.eof and (packed := stream.read(2**14)):
+        packed_bytes += len(packed)
+        unpacked_bytes += len(inflater.decompress(packed))
+        check_unpacked_size(unpacked_bytes, packed_bytes)
 
 
 @lru_cache

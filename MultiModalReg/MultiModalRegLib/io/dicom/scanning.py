@@ -1,14 +1,19 @@
-"""Finding the DICOM images in a folder, without reading their pixels."""
+"""Finding the DICOM images in a folder or an archive, without reading their pixels."""
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ...errors import InputError
+from ..archives import Member, Scratch, is_archive
 from ..atomic import DRAFT_PREFIX
+from ..files import reading
 from .frames import Frame, frames_of
-from .image_file import PREFIX_BYTES, ImageFile
+from .image_file import PREFIX_BYTES, ImageFile, starts_like_dicom
+
+_Entry = tuple[Path, Member | None]
 
 
 def scan(path: Path) -> tuple[list[Frame], dict[str, InputError]]:
@@ -25,32 +30,76 @@ def scan(path: Path) -> tuple[list[Frame], dict[str, InputError]]:
     return frames, damaged
 
 
+def archived_names(path: Path) -> list[Path]:
+    """The names of the files in ``path``, if it is an archive."""
+    return Scratch().names(path) if path.is_file() and is_archive(path) else []
+
+
 def _files(path: Path) -> Iterator[ImageFile]:
+    scratch = Scratch()
     if path.is_dir() or path.name.upper() == "DICOMDIR":
         # A DICOMDIR's index goes stale when files are copied or renamed; the files themselves do not.
-        yield from _images(_walk(path if path.is_dir() else path.parent))
-    elif first := ImageFile.open(path):
-        yield first
-        if len(frames_of(first)) == 1 or first.get("ConcatenationUID"):
-            others = (other for other in sorted(path.parent.iterdir()) if other != path and _is_finished_file(other))
-            for file in _images(others):
-                if file.series_uid in (first.series_uid, ""):
-                    yield file
+        yield from _images(_loose(_walk(path if path.is_dir() else path.parent), scratch))
+        return
+    with reading(path):
+        packed = is_archive(path)
+    entries: list[_Entry] = [(path, None)]
+    if packed:
+        entries = [(member.path, member) for member in scratch.unpack(path, _may_be_slice) if _is_shown(member, path)]
+    images = list(_images(entries))
+    yield from images
+    if len(images) == 1 and images[0].path == path:
+        yield from _rest_of_series(images[0], scratch)
 
 
-def _images(paths: Iterable[Path]) -> Iterator[ImageFile]:
+def _rest_of_series(first: ImageFile, scratch: Scratch) -> Iterator[ImageFile]:
+    if len(frames_of(first)) > 1 and not first.get("ConcatenationUID"):
+        return
+    paths = (path for path in sorted(first.path.parent.iterdir()) if path != first.path and _is_finished_file(path))
+    alike = []
+    for file in _images(_loose(paths, scratch)):
+        if file.series_uid in (first.series_uid, ""):
+            yield file
+        elif file.series_traits == first.series_traits:
+            alike.append(file)
+    # Slices that each have a series UID of their own may belong to it too.
+    counts = Counter(file.series_uid for file in alike)
+    yield from (file for file in alike if counts[file.series_uid] == 1)
+
+
+def _loose(paths: Iterable[Path], scratch: Scratch) -> Iterator[_Entry]:
+    """Files as they are, or unpacked if they are gzipped slices. Archives of many files are opened only when named."""
+    for path in paths:
+        member = scratch.unpack_single(path, _may_be_slice) if path.suffix.lower() == ".gz" else None
+        yield path, member
+
+
+def _may_be_slice(start: bytes) -> bool:
+    return starts_like_dicom(start) or len(start) < PREFIX_BYTES
+
+
+def _is_shown(member: Member, archive: Path) -> bool:
+    """False in the hidden folders of an archive, which are passed over like those of a folder."""
+    return not any(name.startswith(".") for name in member.path.relative_to(archive).parts[:-1])
+
+
+def _images(entries: Iterable[_Entry]) -> Iterator[ImageFile]:
     """A file too short to say what it is counts as a failed copy if it is named like the images beside it."""
     patterns, stubs = set(), {}
-    for path in paths:
+    for path, member in entries:
         pattern = path.parent, re.sub(r"\d+", "0", path.name)
-        if file := ImageFile.open(path):
+        if file := ImageFile.open(path, member):
             patterns.add(pattern)
             yield file
-        elif path.stat().st_size < PREFIX_BYTES:
+        elif (member.size if member else path.stat().st_size) < PREFIX_BYTES:
             stubs[pattern] = path
     for pattern, path in stubs.items():
         if pattern in patterns:
-            raise InputError(f"{path} is empty or truncated. Copy it again, or remove it if it is not a slice.")
+            raise InputError(
+                f"{path} is empty or truncated. Copy it again, or remove it if it is not a slice.",
+                path=path,
+                public="It is damaged or truncated.",
+            )
 
 
 def _is_finished_file(path: Path) -> bool:

@@ -55,6 +55,8 @@ def remember(frames: list[Frame], ijk_to_ras: np.ndarray) -> Source:
         with suppress(Exception):  # A malformed remark is no reason to refuse a scan.
             if (value := first.get(keyword)) is not None:
                 setattr(tags, keyword, _detached(value))
+    if len({frame.file.series_uid for frame in frames}) > 1:  # There is no one series for new objects to refer to.
+        tags.pop("SeriesInstanceUID", None)
     for group, creator, offset in _PRIVATE_PET_TAGS if tags.get("Modality") == "PT" else ():
         with suppress(Exception):
             element = first.file.tags.private_block(group, creator)[offset]

@@ -15,6 +15,7 @@ from .slices import lattice_size
 
 _SAME_PLACE_PIXELS = 0.05
 _SPARSEST_LATTICE = 1.3
+_FEWEST_LONE_SLICES = 3
 
 # Frames that differ in one of these are different images, even where they would fit together.
 _CONTRASTS = (
@@ -93,6 +94,8 @@ def sort_into_stacks(frames: list[Frame], damaged: dict[str, InputError]) -> dic
     """Stacks by key: the series number, followed by ``.1``, ``.2`` and so on where several share it."""
     numbered: dict[int, list[Stack]] = defaultdict(list)
     series = _grouped(frames, lambda frame: frame.file.series_uid)
+    damaged = dict(damaged)
+    _join_lone_slices(series, damaged)
     for uid in sorted(map(str, series)):
         with reading(series[uid][0].file.path.parent, ValueError, TypeError):
             originals = _grouped(series[uid], _identity)
@@ -110,6 +113,23 @@ def sort_into_stacks(frames: list[Frame], damaged: dict[str, InputError]) -> dic
         for number, stacks in sorted(numbered.items())
         for n, stack in enumerate(stacks, 1)
     }
+
+
+def _join_lone_slices(series: dict[Hashable, list[Frame]], damaged: dict[str, InputError]) -> None:
+    """Undo what some anonymisers do: they give each slice a series UID of its own."""
+    lone = [frames[0] for frames in series.values() if len(frames) == 1 and frames[0].oriented]
+    for alike in _grouped(lone, lambda frame: frame.file.series_traits).values():
+        for frames in _by_geometry(alike):
+            places_mm = np.sort(_heights(frames))[~_repeated(frames)]
+            if len(places_mm) < _FEWEST_LONE_SLICES or not _interlock(places_mm):
+                continue
+            uids = [frame.file.series_uid for frame in frames]
+            # An unreadable file that is alone in its series could be one of these slices.
+            for uid in sorted(damaged.keys() - series.keys()):
+                damaged[min(uids)] = damaged.pop(uid)
+            for uid in uids:
+                del series[uid]
+            series[min(uids)] = frames
 
 
 def _repeated(frames: list[Frame]) -> np.ndarray:
