@@ -85,6 +85,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/formats.py
   MultiModalRegLib/io/itk_images.py
   MultiModalRegLib/io/itk_names.py
+  MultiModalRegLib/io/itk_records.py
   MultiModalRegLib/io/mgh.py
   MultiModalRegLib/io/minc.py
   MultiModalRegLib/io/nifti.py
@@ -92,10 +93,10 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/notes.py
   MultiModalRegLib/io/other_formats.py
   MultiModalRegLib/io/point_files.py
-  MultiModalRegLib/io/spline_files.py
   MultiModalRegLib/io/tables.py
   MultiModalRegLib/io/tiff.py
   MultiModalRegLib/io/transform_files.py
+  MultiModalRegLib/io/transform_parts.py
   MultiModalRegLib/io/undo.py
   MultiModalRegLib/io/volumes.py
   MultiModalRegLib/io/voxels.py
@@ -202,7 +203,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/tables.py
   MultiModalRegLib/scene/view_poses.py
   MultiModalRegLib/scene/volumes.py
-  MultiModalRegLib/scene/warping.py
   MultiModalRegLib/search/__init__.py
   MultiModalRegLib/search/agreement.py
   MultiModalRegLib/search/choice.py
@@ -224,12 +224,19 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/studies/sweeps.py
   MultiModalRegLib/transforms/__init__.py
   MultiModalRegLib/transforms/base.py
+  MultiModalRegLib/transforms/chain.py
   MultiModalRegLib/transforms/deformable.py
+  MultiModalRegLib/transforms/dense.py
   MultiModalRegLib/transforms/dicom_files.py
   MultiModalRegLib/transforms/fields.py
   MultiModalRegLib/transforms/files.py
+  MultiModalRegLib/transforms/grids.py
+  MultiModalRegLib/transforms/inverse.py
   MultiModalRegLib/transforms/linear.py
   MultiModalRegLib/transforms/resampling.py
+  MultiModalRegLib/transforms/sampling.py
+  MultiModalRegLib/transforms/thin_plate.py
+  MultiModalRegLib/transforms/warps.py
   )
 
 set(MODULE_PYTHON_RESOURCES

@@ -32,11 +32,14 @@ from .studies.capture import capture_range as capture_range
 from .studies.landscapes import landscape as landscape
 from .studies.mosaic_landscapes import mosaic_landscape as mosaic_landscape
 from .transforms.base import Transform as Transform
+from .transforms.chain import ChainTransform as ChainTransform
 from .transforms.deformable import DeformableTransform as DeformableTransform
-from .transforms.deformable import jacobian as jacobian
+from .transforms.dense import FieldTransform as FieldTransform
 from .transforms.dicom_files import write_dicom_registration as write_dicom_registration
 from .transforms.files import read_transform as read_transform
 from .transforms.linear import LinearTransform as LinearTransform
 from .transforms.resampling import resample as resample
+from .transforms.sampling import jacobian as jacobian
+from .transforms.thin_plate import ThinPlateTransform as ThinPlateTransform
 
 __version__: str

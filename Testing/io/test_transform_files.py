@@ -69,11 +69,11 @@ def affine_text(parameters):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n", "bare matrix"),
+        ("1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n", "not a transform"),
         (affine_text("1 0 0 0 1 0 0 0 0 1 2 3"), "singular"),
         (affine_text("1 0 0 0 1 0 0 0 1 1,5 2 3"), "1,5"),
         (affine_text("1 0 0 0 1 0 0 0 1 nan 2 3"), "NaN"),
-        (affine_text("1 0 0 0 1 0 0 0 1"), "damaged"),
+        (affine_text("1 0 0 0 1 0 0 0 1"), "9 parameters"),
         (affine_text("1 0 0 0 1 0 0 0 1 5 6 7 0 0 0 1"), "16 parameters"),
         (affine_text("1 0 0 0 1 0 0 0 1 1 2 3") * 2, "several transforms"),
         ("Transform: TranslationTransform_double_2_2\nParameters: 1 2\nFixedParameters:\n", "2D"),

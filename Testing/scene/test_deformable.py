@@ -6,7 +6,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.scene.mappings import Mapping, engine_form, mapping_of, vtk_matrix
+from MultiModalRegLib.scene.mappings import VtkWarp, between, to_vtk, vtk_matrix
 
 CLOSE_MM = 0.01
 
@@ -72,21 +72,31 @@ def test_slicer_shows_what_the_engine_found(session, logic, scene, twin, bent, p
         (lambda spline: spline.SetGridDirectionMatrix(None), True),
         (lambda spline: spline.SetBulkTransformMatrix(vtk_matrix(np.eye(4))), True),
         (lambda spline: spline.SetBulkTransformMatrix(vtk_matrix(mrml.motion(5))), False),
-        (lambda spline: spline.SetGridDirectionMatrix(vtk_matrix(affine(np.triu(np.ones((3, 3)))))), False),
+        (lambda spline: spline.SetGridDirectionMatrix(vtk_matrix(affine(np.triu(np.ones((3, 3)))))), True),
         (lambda spline: spline.SetBorderModeToEdge(), False),
-        (lambda spline: spline.Inverse(), False),
+        (lambda spline: spline.Inverse(), True),
     ],
 )
 def test_the_engine_takes_over_only_the_warps_that_it_maps_as_vtk_does(change, recognised):
-    spline, matrix = mapping_of(deformation()).steps
+    chain = to_vtk(deformation())
+    spline = chain.GetConcatenatedTransform(0)
     vtk_to_numpy(spline.GetCoefficientData().GetPointData().GetScalars())[:] += 1
     change(spline)
-    mapping, points = Mapping((mrml.motion(7), spline, matrix)), np.random.default_rng(0).uniform(-450, 450, (500, 3))
-    form = engine_form(mapping)
-    assert (form is not None) == recognised
-    assert engine_form(mapping.then(mapping)) is None
-    if form:
-        assert np.allclose(form[1](map_points(form[0], points)), mapping(points), atol=1e-4)
+    warp, points = VtkWarp(spline), np.random.default_rng(0).uniform(-450, 450, (500, 3))
+    assert (warp.equivalent is not None) == recognised
+    expected = [spline.TransformDoublePoint(*point) for point in map_points(mrml.motion(7), points)]
+    assert np.allclose((warp @ mrml.motion(7))(points), expected, atol=CLOSE_MM)
+
+
+@pytest.mark.parametrize("kind", ["grid", "bspline", "plate"])
+def test_slicers_warps_run_on_the_device_and_return_to_a_node(logic, scene, kind):
+    node = mrml.warp_node(scene, kind)
+    points = np.random.default_rng(0).uniform(-700, 700, (200, 3))
+    for source, target in ((node, None), (None, node)):
+        ours, theirs = between(source, target).equivalent, mrml.mapped(points, source, target)
+        assert np.allclose(ours(points), theirs, atol=CLOSE_MM)
+        if kind != "bspline":
+            assert np.allclose(mrml.mapped(points, None, logic.add_transform(ours, "Again")), theirs, atol=CLOSE_MM)
 
 
 def test_a_volume_under_a_deformation_is_resampled_as_slicer_does(session, logic, scene, twin, bent):

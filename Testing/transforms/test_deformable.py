@@ -6,7 +6,6 @@ from Testing.compute import oracles
 from Testing.compute.fixtures import awkward_grid, deformation, texture
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.transforms.deformable import InverseTransform
 from MultiModalRegLib.transforms.fields import interpolate
 
 POINTS = np.random.default_rng(0).uniform(-50, 50, (2000, 3))
@@ -40,9 +39,9 @@ def test_interpolation_passes_through_the_values(workspace):
 
 
 @pytest.mark.parametrize("reach_mm", [1, 2.5, 4])
-def test_inverse_brings_points_back_and_states_its_fits_residual(workspace, reach_mm):
+def test_inverse_brings_points_back_and_states_its_fits_residual(reach_mm):
     forward = deformation(reach_mm=reach_mm)
-    inverse = InverseTransform(forward, workspace)
+    inverse = forward.inverse()
     assert np.linalg.norm(inverse(forward(POINTS)) - POINTS, axis=1).max() < 1e-3
     assert np.linalg.norm(forward(inverse(POINTS)) - POINTS, axis=1).max() < 1e-3
     missed_mm = np.linalg.norm(oracles.deformed(inverse, forward(POINTS)) - POINTS, axis=1).max()

@@ -12,7 +12,7 @@ FLIP = np.array([-1.0, -1.0, 1.0])
 TRANSFORMS = {
     "linear": lambda: mmr.LinearTransform(motion(2, 2) @ np.diag([1.1, 1, 0.9, 1])),
     "deformable": deformation,
-    "inverse": lambda: deformation().inverse(),
+    "fitted inverse": lambda: deformation().inverse().fitted,
 }
 
 

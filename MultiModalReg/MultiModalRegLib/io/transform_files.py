@@ -1,154 +1,190 @@
 """ITK transform files. They map fixed to moving points in LPS; the functions here take and give RAS."""
 
-import errno
 import re
-import shutil
 import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
-from ..geometry.matrices import affine, checked_matrix
+from ..geometry.matrices import about, affine, checked_matrix
 from .atomic import replacing
-from .files import LPS_SIGNS, FilePath, as_path, cause_of, checked_suffix, existing, reading
+from .files import LPS_SIGNS, FilePath, as_path, checked_suffix
 from .itk_names import itk_name
+from .itk_records import COMPOSITE, ItkRecord, write_records, write_text
+from .transform_parts import FLIP, Displacements, Inverted, Part, Plate, Spline, checked_finite, checked_size, flipped
 
 SUFFIXES = (".h5", ".hdf5", ".tfm", ".txt", ".mat")
 
-_FLIP = affine(np.diag(LPS_SIGNS))
-_TYPE_NAME_END = re.compile(rb"Transform_(?:double|float)_\d_\d")
+_NAME = re.compile(r"([A-Za-z0-9]+)_(?:double|float)_(\d)_(\d)(?:_(\d))?")
 _PROBE_MM = 1024.0  # A power of two, so dividing by it loses nothing.
+# The linear kinds, and how many parameters each has.
+_MATRIX_KINDS = (
+    "AffineTransform",
+    "MatrixOffsetTransformBase",
+    "Rigid3DTransform",
+    "FixedCenterOfRotationAffineTransform",
+)
+_OTHER_LINEAR_KINDS = {
+    "IdentityTransform": 0,
+    "TranslationTransform": 3,
+    "ScaleTransform": 3,
+    "ScaleLogarithmicTransform": 3,
+    "VersorTransform": 3,
+    "Euler3DTransform": 6,
+    "VersorRigid3DTransform": 6,
+    "QuaternionRigidTransform": 7,
+    "Similarity3DTransform": 7,
+    "CenteredEuler3DTransform": 9,
+    "ScaleVersor3DTransform": 9,
+    "ComposeScaleSkewVersor3DTransform": 12,
+    "ScalableAffineTransform": 12,
+    "CenteredAffineTransform": 15,
+    "ScaleSkewVersor3DTransform": 15,
+}
 
 
-def check_transform_name(path: FilePath) -> str:
-    """The suffix of ``path``, if it is that of an ITK transform file."""
-    return checked_suffix(as_path(path), SUFFIXES, "an ITK transform file")
+def check_transform_name(path: FilePath, linear: bool = True) -> str:
+    """The suffix of ``path``, if it is that of an ITK transform file. A ``.mat`` file holds only a linear one."""
+    if linear:
+        return checked_suffix(as_path(path), SUFFIXES, "an ITK transform file")
+    return checked_suffix(as_path(path), SUFFIXES[:-1], "a deformable transform's file")
 
 
-def write_matrix(matrix_ras: np.ndarray, path: FilePath) -> None:
-    """Write the 4x4 map from fixed to moving RAS. An existing file is replaced atomically."""
-    write_itk_transform(itk_affine(matrix_ras), path)
+def write_parts(parts: Sequence[Part], path: FilePath) -> None:
+    """Write a transform as ITK's composite, or its only part as it is. An existing file is replaced atomically."""
+    suffix = check_transform_name(path, len(parts) == 1 and isinstance(parts[0], np.ndarray))
+    # ITK applies the last transform of a composite first.
+    records = [_record(part) for part in parts[::-1]]
+    with replacing(path) as draft:
+        write_records(records if len(records) == 1 else [COMPOSITE, *records], draft, suffix)
 
 
-def itk_affine(matrix_ras: np.ndarray) -> Any:
-    """The SimpleITK transform that does in LPS what the matrix does in RAS."""
+def parts_of(records: list[ItkRecord]) -> list[Part]:
+    """What a file's records hold, in the order in which a point passes them."""
+    kinds = [record.kind for record in records]
+    if kinds[:1] == [COMPOSITE.kind]:
+        records = records[1:]
+    elif len(kinds) == 2 and kinds[0].endswith("BSplineDeformableTransform"):
+        return _with_bulk(*map(part_of, records))
+    elif len(kinds) > 1:
+        raise InputError("The file lists several transforms without saying how they combine. Save one, or a composite.")
+    if not records:
+        raise InputError("The file is truncated or holds no transform. Save it again from its source.")
+    return [part_of(record) for record in records[::-1]]
+
+
+def part_of(record: ItkRecord) -> Part:
+    name = _NAME.fullmatch(record.name)
+    if name is None:
+        raise InputError("The file is damaged or is not an ITK transform. Save it again from its source.")
+    if name[2] != "3" or name[3] != "3":
+        raise InputError(f"The transform is {name[2]}D. Give a 3D transform.")
+    checked_finite(record.parameters)
+    checked_finite(record.fixed_parameters)
+    kind = record.kind.removeprefix("Inverse")
+    part: Spline | Displacements | Plate
+    if record.kind in _MATRIX_KINDS or record.kind in _OTHER_LINEAR_KINDS:
+        return checked_matrix(FLIP @ _linear(record) @ FLIP, "The transform's matrix")
+    if kind in ("BSplineTransform", "BSplineDeformableTransform"):
+        part = _spline(record, int(name[4] or 3))
+    elif kind.endswith("DisplacementFieldTransform"):
+        shape, ijk_to_ras = _grid(record)
+        part = Displacements(flipped(record.parameters.reshape(*shape, 3)), ijk_to_ras)
+    elif kind == "ThinPlateSplineKernelTransform":
+        part = _plate(record)
+    else:
+        raise InputError(f"It holds a {record.kind[:60]}, which cannot be used. Save it as a displacement field.")
+    if kind == record.kind:
+        return part
+    return Inverted(part.as_in_slicer() if isinstance(part, Displacements) else part)  # Only Slicer writes inverses.
+
+
+def _linear(record: ItkRecord) -> np.ndarray:
+    """The LPS matrix."""
+    count, numbers = _OTHER_LINEAR_KINDS.get(record.kind, 12), record.parameters
+    if len(numbers) != count:
+        layout = ": the 3x3 matrix by rows, then the shift" if record.kind in _MATRIX_KINDS else ""
+        raise InputError(f"It has {len(numbers)} parameters. Give {count}{layout}.")
+    if len(record.fixed_parameters) < 3 and count and record.kind != "TranslationTransform":
+        raise InputError("The file is truncated: FixedParameters lacks the centre. Copy it again.")
+    if record.kind in _MATRIX_KINDS:
+        return about(record.fixed_parameters[:3], numbers[:9].reshape(3, 3), numbers[9:])
     import SimpleITK as sitk
 
-    lps = _FLIP @ checked_matrix(matrix_ras, "The transform's matrix") @ _FLIP
-    return sitk.AffineTransform(lps[:3, :3].ravel().tolist(), lps[:3, 3].tolist())
-
-
-def matrix_of(transform: Any) -> np.ndarray:
-    """The RAS matrix of a linear SimpleITK transform. Probing it serves every kind, centre and nesting alike."""
-    if not transform.IsLinear():
-        raise InputError(f"It holds a {transform.GetName()} that is not linear. Give a rigid or affine transform.")
-    origin, *tips = (np.array(transform.TransformPoint(point.tolist())) for point in _PROBE_MM * np.eye(4, 3, -1))
-    return checked_matrix(_FLIP @ affine((tips - origin).T / _PROBE_MM, origin) @ _FLIP, "The transform's matrix")
-
-
-def write_itk_transform(transform: Any, path: FilePath) -> None:
-    """Write any SimpleITK transform atomically."""
-    import SimpleITK as sitk
-
-    suffix = check_transform_name(path)
-    with replacing(path) as draft, tempfile.TemporaryDirectory() as folder:
-        # ITK's transform files need a plain name, and their writers do not report a full disk.
-        plain = Path(folder, "transform" + suffix)
+    # SimpleITK has no class for several of the kinds, but reads them all. Probing serves every kind alike.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "transform.tfm")
+        write_text([replace(record, name=f"{record.kind}_double_3_3")], path)
         try:
-            with itk_name(plain) as name:
-                sitk.WriteTransform(transform, name)
-            read_itk_transform(plain)
-        except (RuntimeError, InputError) as error:
-            raise OSError(errno.EIO, f"Writing failed. Is the disk full? ({cause_of(error)})", str(draft)) from error
-        shutil.copyfile(plain, draft)
-
-
-def read_itk_transform(path: FilePath) -> Any:
-    """The 3D SimpleITK transform in a file."""
-    import SimpleITK as sitk
-
-    source = existing(path)
-    suffix = check_transform_name(source)
-    with reading(source, ValueError), tempfile.TemporaryDirectory() as folder:
-        content = source.read_bytes()
-        if suffix in (".tfm", ".txt"):
-            content = _checked_text(source.read_text("utf-8-sig", "replace")).encode("ascii", "replace")
-        elif suffix == ".mat":
-            _check_matlab(source)
-        else:
-            _check_hdf5(content)
-        _check_kinds(content)
-        plain = Path(folder, "transform" + suffix)
-        plain.write_bytes(content)
-        try:
-            with itk_name(plain) as name:
+            with itk_name(path) as name:
                 transform = sitk.ReadTransform(name)
         except RuntimeError as error:
-            raise InputError(
-                "The file is damaged or is not an ITK transform. Save it again from its source."
-            ) from error
-        if transform.GetDimension() != 3:
-            raise InputError(f"The transform is {transform.GetDimension()}D. Give a 3D transform.")
-        return transform.Downcast()
+            raise InputError(f"Its {record.kind} is damaged. Save it again from its source.") from error
+    origin, *tips = (np.array(transform.TransformPoint(point.tolist())) for point in _PROBE_MM * np.eye(4, 3, -1))
+    return affine((tips - origin).T / _PROBE_MM, origin)
 
 
-def _check_kinds(content: bytes) -> None:
-    """Name what SimpleITK would call damage. It also reads only the first of several loose transforms."""
-    # All three formats spell out their type names. Seeking the fixed end of a name is far quicker than its start.
-    ends = (match.start() for match in _TYPE_NAME_END.finditer(content))
-    kinds = [re.split(rb"\W", content[max(end - 40, 0) : end])[-1].decode() for end in ends]
-    for kind in kinds:
-        if kind.startswith("Inverse"):
-            raise InputError("It holds a deformation that was inverted in Slicer. Invert it back and save it again.")
-        if kind == "BSplineDeformable" or "Kernel" in kind:
-            raise InputError(f"It holds a {kind}Transform, which cannot be used. Give a linear or B-spline transform.")
-    if len(kinds) > 1 and "Composite" not in kinds:
-        raise InputError("The file lists several transforms without saying how they combine. Save one, or a composite.")
+def _grid(record: ItkRecord) -> tuple[tuple[int, int, int], np.ndarray]:
+    """The shape and the place of a grid of vectors. Early versions of ITK wrote no directions."""
+    fixed = record.fixed_parameters
+    if len(fixed) not in (9, 18):
+        raise InputError("The file is truncated: FixedParameters does not describe a grid. Copy it again.")
+    shape = checked_size(fixed[:3])
+    if len(record.parameters) != 3 * np.prod(shape):
+        raise InputError("The file is truncated: its numbers do not fill its grid. Copy it again.")
+    directions = fixed[9:].reshape(3, 3) if len(fixed) == 18 else np.eye(3)
+    return shape, FLIP @ affine(directions * fixed[6:9], fixed[3:6])
 
 
-def _checked_text(text: str) -> str:
-    """ITK takes an incomplete text file for the identity."""
-    kinds = re.findall(r"^\s*Transform\s*:\s*(\w+)", text, re.MULTILINE)
-    if not kinds:
-        raise InputError(
-            "The file is not an ITK transform. A bare matrix or another program's parameters do not say which axes "
-            "and direction they use; convert them to ITK's format first."
+def _spline(record: ItkRecord, order: int) -> Spline | Displacements:
+    shape, ijk_to_ras = _grid(record)
+    vectors = flipped(np.moveaxis(record.parameters.reshape(3, *shape), 0, 3))
+    if order not in (1, 3):
+        raise InputError(f"It holds a B-spline of order {order}. Use order 1 or 3, or save it as a displacement field.")
+    return Spline(vectors, ijk_to_ras) if order == 3 else Displacements(vectors, ijk_to_ras)
+
+
+def _plate(record: ItkRecord) -> Plate:
+    if len(record.parameters) != len(record.fixed_parameters) or len(record.parameters) % 3:
+        raise InputError("The file is truncated: its landmarks do not pair up. Copy it again.")
+    return Plate(*(numbers.reshape(-1, 3) * LPS_SIGNS for numbers in (record.parameters, record.fixed_parameters)))
+
+
+def _with_bulk(spline: Part, bulk: Part) -> list[Part]:
+    """ITK 3 adds its B-spline's displacement to what a matrix, the bulk transform, makes of the point."""
+    plain = spline.part if isinstance(spline, Inverted) else spline
+    if not isinstance(bulk, np.ndarray) or not isinstance(plain, Spline):
+        raise InputError("Its B-spline's bulk transform is not linear. Save it as a displacement field.")
+    undone = np.linalg.inv(bulk)
+    first = replace(plain, coefficients=plain.coefficients @ undone[:3, :3].T)
+    return [undone, Inverted(first)] if isinstance(spline, Inverted) else [first, bulk]
+
+
+def _record(part: Part) -> ItkRecord:
+    if isinstance(part, Inverted):
+        record = _record(part.part)
+        return replace(record, name="Inverse" + record.name)
+    if isinstance(part, Spline):
+        planes = np.empty((3, *part.coefficients.shape[:3]), np.float32)
+        for axis, sign in enumerate(LPS_SIGNS):
+            np.multiply(part.coefficients[..., axis], sign, out=planes[axis])
+        return ItkRecord(
+            "BSplineTransform_double_3_3", planes.ravel(), _grid_numbers(planes.shape[1:], part.ijk_to_ras)
         )
-    announced = len(re.findall(r"^#Transform\b", text, re.MULTILINE))
-    parts = max(1, max(len(kinds), announced) - sum(kind.startswith("Composite") for kind in kinds))
-    for name in ("Parameters", "FixedParameters"):
-        lines = re.findall(rf"^\s*{name}\s*:(.*)", text, re.MULTILINE)
-        if len(lines) < parts:
-            raise InputError(f"The file is truncated: a line of {name} is missing. Copy it again.")
-        # ITK stops silently at anything but a number, and ignores surplus ones.
-        numbers = np.array(" ".join(lines).split(), float)
-        if not np.isfinite(numbers).all():
-            raise InputError("The transform holds NaN or infinite numbers.")
-        if name == "Parameters" and len(kinds) == 1 and re.match("Affine.*_3_3", kinds[0]) and len(numbers) > 12:
-            raise InputError(f"It has {len(numbers)} parameters. Give 12: the 3x3 matrix by rows, then the shift.")
-    return "".join(f"{line.strip()}\n" for line in text.splitlines() if not line.lstrip().startswith("#"))
+    if isinstance(part, Displacements):
+        grid = _grid_numbers(part.vectors.shape[:3], part.ijk_to_ras)
+        return ItkRecord("DisplacementFieldTransform_double_3_3", flipped(part.vectors).ravel(), grid)
+    if isinstance(part, Plate):
+        sources, targets = ((points * LPS_SIGNS).ravel() for points in (part.sources, part.targets))
+        return ItkRecord("ThinPlateSplineKernelTransform_double_3_3", sources, targets)
+    lps = FLIP @ checked_matrix(part, "The transform's matrix") @ FLIP
+    return ItkRecord("AffineTransform_double_3_3", np.append(lps[:3, :3], lps[:3, 3]) + 0.0, np.zeros(3))
 
 
-def _check_hdf5(content: bytes) -> None:
-    """The HDF5 library fills the terminal with its call stack before it reports a truncated file."""
-    if len(content) < 64 or not content.startswith(b"\x89HDF\r\n\x1a\n"):
-        raise InputError("The file is truncated or is not HDF5. Save it again from its source.")
-    start = {0: 40, 1: 44}.get(content[8], 28)  # Where each version of the superblock keeps the file's length.
-    if len(content) < int.from_bytes(content[start : start + content[13 if content[8] < 2 else 9]], "little"):
-        raise InputError("The file is truncated. Copy it again.")
-
-
-def _check_matlab(path: Path) -> None:
-    """ITK takes a truncated MATLAB file for the identity."""
-    from scipy.io.matlab import MatReadError, loadmat
-
-    try:
-        complete = "fixed" in loadmat(path)
-    except (MatReadError, ValueError, TypeError, IndexError):
-        complete = False
-    if not complete:
-        raise InputError(
-            "The file is truncated or is not an ITK transform. FSL's and SPM's .mat files must be converted first."
-        )
+def _grid_numbers(shape: tuple[int, ...], ijk_to_ras: np.ndarray) -> np.ndarray:
+    ijk_to_lps = (FLIP @ ijk_to_ras)[:3]
+    spacing_mm = np.linalg.norm(ijk_to_lps[:, :3], axis=0)
+    return np.concatenate([shape[::-1], ijk_to_lps[:, 3], spacing_mm, (ijk_to_lps[:, :3] / spacing_mm).ravel()])

@@ -14,15 +14,14 @@ from ..geometry.volume import Volume
 from ..io import check_dicom_source, write_volume
 from ..io.files import existing
 from ..io.point_files import read_points
-from ..io.spline_files import check_spline_name
 from ..io.transform_files import check_transform_name
 from ..io.volumes import check_volume_name
 from ..registration.options import Options
 from ..registration.pipeline import register
 from ..registration.result import Result
-from ..transforms.deformable import jacobian
 from ..transforms.files import read_transform
 from ..transforms.resampling import resample
+from ..transforms.sampling import jacobian
 from .inputs import read_volumes, with_masks
 from .job import Job, Outcome
 from .outputs import Writer, write_together
@@ -50,7 +49,7 @@ class PairJob(Job):
             raise InputError("Landmarks come in pairs. Give both the fixed and the moving ones, or neither.")
         for role, path in self.outputs.items():
             if role == "transform" and self.options.model == "deformable":
-                check_spline_name(path)
+                check_transform_name(path, linear=False)
             elif role in ("transform", "rival"):
                 check_transform_name(path)
             elif role in _VOLUME_OUTPUTS:

@@ -10,7 +10,7 @@ from ..measures.convergence import Stage
 from ..measures.measures import Measure
 from ..preparation.scan import Scan
 from ..search.pair import Pair
-from ..transforms.deformable import DeformableTransform, InverseTransform
+from ..transforms.deformable import DeformableTransform
 from ..transforms.fields import Field, turned
 from .bending import Bending, Penalty
 from .folds import without_folds
@@ -74,7 +74,7 @@ def deform(
             carried = map_points(np.linalg.inv(linear), other_points)
             if len(other_points) and field.coefficients is not None:
                 so_far = exported(workspace.download(field.coefficients))
-                carried = InverseTransform(so_far, workspace).fitted(other_points)
+                carried = so_far.inverse()(other_points)
             tied = bodies(grid, map_points(to_frame, np.concatenate([own_points, carried])))
         coefficients = workspace.empty((*grid.lattice_size[::-1], 3), np.float32)
         channels = target.channels(level, next(iter(measures)).gradient_magnitude)
@@ -91,7 +91,7 @@ def deform(
     unfolded = without_folds(workspace, field)
     summary = unfolded.summary(spacings[-1], bending.tissue, inverted=backward)
     transform = exported(unfolded.coefficients)
-    return InverseTransform(transform, workspace) if backward else transform, summary, stages
+    return transform.inverse() if backward else transform, summary, stages
 
 
 def _bounds(points: np.ndarray) -> np.ndarray:

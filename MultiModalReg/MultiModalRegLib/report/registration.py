@@ -12,8 +12,9 @@ from ..geometry.volume import Volume, checked_volume
 from ..io.files import FilePath
 from ..registration.result import Result
 from ..transforms.base import Transform
-from ..transforms.deformable import DeformableTransform, jacobian
+from ..transforms.deformable import DeformableTransform
 from ..transforms.linear import LinearTransform
+from ..transforms.sampling import jacobian
 from .document import Part, Report, assemble, convergence, inputs, pictures
 from .overlays import Comparison, diverging
 from .page import facts, section, table

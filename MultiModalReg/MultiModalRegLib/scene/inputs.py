@@ -12,7 +12,8 @@ from ..geometry.volume import Volume
 from ..registration.options import SETTINGS, Options
 from ..registration.result import Result
 from ..transforms.base import Transform
-from .mappings import Mapping, between, mapping_of
+from ..transforms.linear import IDENTITY, LinearTransform
+from .mappings import between
 from .masks import Mask, Region, checked_mask, frame_of, region_of
 from .nodes import Node, Scene, quoted
 from .placement import applied_result, checked_followers, start_parent
@@ -84,7 +85,7 @@ class Inputs:
         if earlier is None or left_behind:
             self.moving_mask_centre = region.centre
             return region
-        return region.moved(between(frame_of(self.request.masks["moving_mask"]), earlier).then(self.moving.to_world))
+        return region.moved(self.moving.to_world @ between(frame_of(self.request.masks["moving_mask"]), earlier))
 
     def displayed_fixed(self, report: Progress) -> tuple[Volume, dict[str, Volume]]:
         """The fixed volume and its masks in world coordinates. All frames of a sequence share them."""
@@ -113,10 +114,10 @@ class Inputs:
         """One of a sequence's volumes in the moving volume's place."""
         return replace(placed(node, None, "frame"), to_world=self.moving.to_world)
 
-    def from_parent(self, transform: Transform) -> Mapping:
+    def from_parent(self, transform: Transform) -> Transform:
         """What a result's node holds for the engine's transform."""
-        to_world = self.fixed.to_world if self.fixed.to_world.linear else Mapping()
-        return to_world.then(mapping_of(transform), self.moving.to_world.inverse())
+        to_world = self.fixed.to_world if isinstance(self.fixed.to_world, LinearTransform) else IDENTITY
+        return self.moving.to_world.inverse() @ transform @ to_world
 
     def result_parent(self) -> Node:
         """The parent under which ``from_parent`` holds."""
@@ -124,7 +125,7 @@ class Inputs:
         parent = (
             start_parent(request.fixed) if request.fixed is request.moving else request.fixed.GetParentTransformNode()
         )
-        if self.fixed.to_world.linear:
+        if isinstance(self.fixed.to_world, LinearTransform):
             return parent
         if parent is not self.fixed_parent:
             raise InputError(f"{self.fixed.name} has another parent now, so the result was discarded. Run it again.")

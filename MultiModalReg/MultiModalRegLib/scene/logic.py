@@ -10,7 +10,7 @@ from ..transforms.base import Transform
 from . import fusion, placement
 from .inputs import checked_request
 from .landmarks import LandmarkErrors, landmark_errors
-from .mappings import between, mapping_of
+from .mappings import between, node_of
 from .mosaics import MosaicJob, SceneMosaic, checked_mosaic_request
 from .nodes import Node, Scene, add_node, name_of, references, set_references
 from .records import Record, read_record
@@ -155,7 +155,7 @@ class SceneLogic:
 
     def add_transform(self, transform: Transform, name: str) -> Node:
         """A new node whose FromParent direction is one of the library's transforms."""
-        return add_node(self.scene, mapping_of(transform).to_node(), name)
+        return add_node(self.scene, node_of(transform), name)
 
     def load_sample(self) -> Sample:
         """Add a synthetic CT and a misaligned PET."""

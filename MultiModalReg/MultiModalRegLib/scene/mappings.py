@@ -1,144 +1,97 @@
-"""Chains of transforms, copied out of the scene so that any thread may use them."""
+"""The engine's transforms as VTK's, and back. What comes out of the scene is a copy, which any thread may use."""
 
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import slicer
-from numpy.typing import ArrayLike
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkCommonCore import vtkCollection
+from vtkmodules.vtkCommonCore import (
+    VTK_CUBIC_INTERPOLATION,
+    VTK_DOUBLE,
+    VTK_LINEAR_INTERPOLATION,
+    vtkCollection,
+    vtkPoints,
+)
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
-from vtkmodules.vtkCommonTransforms import vtkGeneralTransform, vtkTransform
+from vtkmodules.vtkCommonTransforms import vtkGeneralTransform, vtkThinPlateSplineTransform, vtkTransform
 
 from ..errors import InputError
-from ..geometry.matrices import affine, checked_matrix, map_points
+from ..geometry.matrices import affine, checked_matrix
+from ..geometry.volume import Volume
+from ..io.transform_parts import Displacements, Inverted, Part, Plate, Spline
 from ..transforms.base import Transform
-from ..transforms.linear import as_linear
+from ..transforms.chain import chained
+from ..transforms.files import transform_of
+from ..transforms.linear import LinearTransform, as_transform
+from ..transforms.warps import Warp
 from .nodes import Node, ancestors, quoted
 
 
-@dataclass(frozen=True, eq=False)
-class Mapping:
-    """A map of points by ``steps`` in turn. A step is a 4x4 matrix or one of VTK's warps, and is never changed."""
+class VtkWarp(Transform):
+    """One of VTK's non-linear transforms. It maps points as VTK does, and voxels on the device where it can."""
 
-    steps: tuple[Any, ...] = ()
+    def __init__(self, warp: Any) -> None:
+        self.vtk = warp
 
-    def then(self, *others: "Mapping | np.ndarray") -> "Mapping":
-        """This mapping followed by the others. Matrices that meet are multiplied."""
-        steps = list(self.steps)
-        for other in others:
-            for step in other.steps if isinstance(other, Mapping) else (other,):
-                if steps and isinstance(step, np.ndarray) and isinstance(steps[-1], np.ndarray):
-                    steps[-1] = step @ steps[-1]
-                else:
-                    steps.append(step)
-        return Mapping(tuple(steps))
-
-    def inverse(self) -> "Mapping":
-        return Mapping(
-            tuple(
-                np.linalg.inv(step) if isinstance(step, np.ndarray) else step.GetInverse() for step in self.steps[::-1]
-            )
-        )
+    @cached_property
+    def equivalent(self) -> Transform | None:
+        """The engine's transform that is exactly this one, if there is one."""
+        self.vtk.Update()
+        try:
+            part = _part_of(self.vtk)
+            return part and transform_of(Inverted(part) if self.vtk.GetInverseFlag() else part)
+        except InputError:  # A flat lattice, or too few landmarks.
+            return None
 
     @property
-    def linear(self) -> bool:
-        return all(isinstance(step, np.ndarray) for step in self.steps)
+    def domain(self) -> Volume | None:
+        return self.equivalent and self.equivalent.domain
 
-    @property
-    def matrix(self) -> np.ndarray:
-        """Of a linear mapping."""
-        (matrix,) = self.steps or (np.eye(4),)
-        return matrix
+    def warp(self) -> Warp | None:
+        return self.equivalent and self.equivalent.warp()
 
-    def __call__(self, points: ArrayLike) -> np.ndarray:
-        """Map a few points of shape (n, 3)."""
-        mapped = np.asarray(points, dtype=np.float64)
-        for step in self.steps:
-            if isinstance(step, np.ndarray):
-                mapped = map_points(step, mapped)
-            else:
-                mapped = np.array([step.TransformDoublePoint(*point) for point in mapped]).reshape(-1, 3)
-        return mapped
+    def parts(self, like: Volume | None = None) -> list[Part]:
+        return self.equivalent.parts(like) if self.equivalent else super().parts(like)
 
-    def to_vtk(self) -> Any:
-        """A transform that shares nothing with this mapping."""
-        chain = vtkGeneralTransform()
-        chain.PostMultiply()
-        for step in self.steps:
-            if isinstance(step, np.ndarray):
-                linear = vtkTransform()
-                linear.SetMatrix(vtk_matrix(step))
-                chain.Concatenate(linear)
-            else:
-                chain.Concatenate(_copied(step))
-        return chain
+    def _map(self, points: np.ndarray) -> np.ndarray:
+        mapped = _vtk_points(points[:0])
+        self.vtk.TransformPoints(_vtk_points(points), mapped)
+        return vtk_to_numpy(mapped.GetData()).copy()
 
-    def to_node(self, linear_class: bool = True) -> Node:
-        """A new transform node, in no scene yet, whose FromParent direction is this mapping."""
-        node = slicer.vtkMRMLLinearTransformNode() if self.linear and linear_class else slicer.vtkMRMLTransformNode()
-        if self.linear:
-            node.SetMatrixTransformFromParent(vtk_matrix(self.matrix))
-        else:
-            node.SetAndObserveTransformFromParent(self.to_vtk())
-        return node
+    def inverse(self) -> "VtkWarp":
+        return VtkWarp(self.vtk.GetInverse())
 
 
-def between(source: Node, target: Node) -> Mapping:
+def between(source: Node, target: Node) -> Transform:
     """From the coordinates under one transform node to those under another, as they are now. None is the world."""
     up, down = ([] if node is None else [node, *ancestors(node)] for node in (source, target))
     # What both share cancels, and a warp is not inverted for nothing.
-    return Mapping().then(
-        *(_to_parent(node) for node in up if node not in down),
-        *(_to_parent(node).inverse() for node in down[::-1] if node not in up),
-    )
+    steps = [_to_parent(node) for node in up if node not in down]
+    return chained(steps + [_to_parent(node).inverse() for node in down[::-1] if node not in up])
 
 
-def mapping_of(transform: Transform | np.ndarray | None) -> Mapping:
-    """One of the engine's transforms. A deformation becomes the B-spline that Slicer would read from its file."""
-    from ..transforms.deformable import DeformableTransform
-
-    if not isinstance(transform, DeformableTransform):
-        return Mapping((as_linear(transform).matrix,))
-    axes = transform.grid_to_ras[:3, :3]
-    spacing_mm = np.linalg.norm(axes, axis=0)
-    lattice = vtkImageData()
-    lattice.SetDimensions(*transform.coefficients.shape[2::-1])
-    lattice.SetSpacing(*spacing_mm)
-    lattice.SetOrigin(*transform.grid_to_ras[:3, 3])
-    # In double precision, because Slicer's inverse iterates on it and ITK's files hold it.
-    lattice.GetPointData().SetScalars(numpy_to_vtk(transform.coefficients.reshape(-1, 3).astype(np.float64), deep=True))
-    spline = slicer.vtkOrientedBSplineTransform()
-    spline.SetBorderModeToZero()
-    spline.SetGridDirectionMatrix(vtk_matrix(affine(axes / spacing_mm)))
-    spline.SetCoefficientData(lattice)
-    return Mapping((spline, transform.matrix))
+def node_of(transform: Transform | np.ndarray, linear_class: bool = True) -> Node:
+    """A new transform node, in no scene yet, whose FromParent direction is the transform."""
+    given = as_transform(transform)
+    if isinstance(given, LinearTransform):
+        node = slicer.vtkMRMLLinearTransformNode() if linear_class else slicer.vtkMRMLTransformNode()
+        node.SetMatrixTransformFromParent(vtk_matrix(given.matrix))
+    else:
+        node = slicer.vtkMRMLTransformNode()
+        node.SetAndObserveTransformFromParent(to_vtk(given))
+    return node
 
 
-def engine_form(mapping: Mapping) -> tuple[np.ndarray, Transform] | None:
-    """The mapping as a matrix followed by one of the engine's transforms, if it is exactly that."""
-    from ..transforms.deformable import DeformableTransform
-
-    if mapping.linear:
-        return np.eye(4), as_linear(mapping.matrix)
-    before, spline, *rest = Mapping((np.eye(4),)).then(mapping, np.eye(4)).steps
-    if len(rest) > 1 or not spline.IsA("vtkOrientedBSplineTransform"):
-        return None
-    spline.Update()
-    lattice, bulk = spline.GetCoefficientData(), spline.GetBulkTransformMatrix()
-    plain = not spline.GetInverseFlag() and spline.GetBorderModeAsString() == "Zero"
-    if not plain or lattice is None or not (bulk is None or bulk.IsIdentity()):
-        return None
-    coefficients = vtk_to_numpy(lattice.GetPointData().GetScalars()).reshape(*lattice.GetDimensions()[::-1], -1)
-    directions = spline.GetGridDirectionMatrix()
-    axes = (np.eye(3) if directions is None else array_of(directions)[:3, :3]) * lattice.GetSpacing()
-    grid_to_ras = affine(axes, lattice.GetOrigin()) @ affine(shift=lattice.GetExtent()[::2])
-    try:
-        return before, DeformableTransform(rest[0], coefficients * spline.GetDisplacementScale(), grid_to_ras)
-    except InputError:  # A flat or sheared lattice.
-        return None
+def to_vtk(transform: Transform) -> Any:
+    """A VTK transform that shares nothing with the given one."""
+    chain = vtkGeneralTransform()
+    chain.PostMultiply()
+    for step in transform.steps:
+        for part in [_copied(step.vtk)] if isinstance(step, VtkWarp) else map(_vtk_part, step.slicer_parts()):
+            chain.Concatenate(part)
+    return chain
 
 
 def vtk_matrix(matrix: np.ndarray) -> Any:
@@ -151,17 +104,15 @@ def array_of(matrix: Any) -> np.ndarray:
     return np.array([[matrix.GetElement(row, column) for column in range(4)] for row in range(4)])
 
 
-def _to_parent(node: Node) -> Mapping:
+def _to_parent(node: Node) -> Transform:
     parts: Any = vtkCollection()
     if (transform := node.GetTransformToParent()) is not None:
         slicer.vtkMRMLTransformNode.FlattenGeneralTransform(parts, transform)
-    return Mapping().then(
-        *(
-            checked_matrix(array_of(part.GetMatrix()), f"The transform {quoted(node)}")
-            if part.IsA("vtkHomogeneousTransform")
-            else Mapping((_copied(part),))
-            for part in map(parts.GetItemAsObject, range(parts.GetNumberOfItems()))
-        )
+    return chained(
+        checked_matrix(array_of(part.GetMatrix()), f"The transform {quoted(node)}")
+        if part.IsA("vtkHomogeneousTransform")
+        else VtkWarp(_copied(part))
+        for part in map(parts.GetItemAsObject, range(parts.GetNumberOfItems()))
     )
 
 
@@ -171,3 +122,72 @@ def _copied(warp: Any) -> Any:
     slicer.vtkMRMLTransformNode.DeepCopyTransform(copy, warp)
     copy.Update()
     return copy
+
+
+def _part_of(warp: Any) -> Spline | Displacements | Plate | None:
+    """The forward direction of a warp as plain data."""
+    if warp.IsA("vtkOrientedBSplineTransform"):
+        lattice, bulk = warp.GetCoefficientData(), warp.GetBulkTransformMatrix()
+        if lattice is not None and warp.GetBorderModeAsString() == "Zero" and (bulk is None or bulk.IsIdentity()):
+            return Spline(*_vectors_of(warp, lattice))
+    elif warp.IsA("vtkOrientedGridTransform"):
+        lattice, mode = warp.GetDisplacementGrid(), warp.GetInterpolationModeAsString()
+        if lattice is not None and mode in ("Linear", "Cubic") and not warp.GetDisplacementShift():
+            return Displacements(*_vectors_of(warp, lattice), cubic=mode == "Cubic", repeats_edge=True)
+    elif warp.IsA("vtkThinPlateSplineTransform") and warp.GetBasisAsString() == "R":
+        ends = warp.GetSourceLandmarks(), warp.GetTargetLandmarks()
+        if None not in ends:
+            return Plate(*(vtk_to_numpy(points.GetData()) for points in ends))
+    return None
+
+
+def _vectors_of(warp: Any, lattice: Any) -> tuple[np.ndarray, np.ndarray]:
+    vectors = vtk_to_numpy(lattice.GetPointData().GetScalars()).reshape(*lattice.GetDimensions()[::-1], -1)
+    directions = warp.GetGridDirectionMatrix()
+    axes = (np.eye(3) if directions is None else array_of(directions)[:3, :3]) * lattice.GetSpacing()
+    ijk_to_ras = affine(axes, lattice.GetOrigin()) @ affine(shift=lattice.GetExtent()[::2])
+    return np.multiply(vectors, warp.GetDisplacementScale(), dtype=np.float32), ijk_to_ras
+
+
+def _vtk_part(part: Part) -> Any:
+    result: Any
+    if isinstance(part, Inverted):
+        result = _vtk_part(part.part)
+        result.Inverse()
+    elif isinstance(part, Spline):
+        result = slicer.vtkOrientedBSplineTransform()
+        result.SetBorderModeToZero()
+        result.SetCoefficientData(_lattice(result, part.coefficients, part.ijk_to_ras))
+    elif isinstance(part, Displacements):
+        result = slicer.vtkOrientedGridTransform()
+        result.SetInterpolationMode(VTK_CUBIC_INTERPOLATION if part.cubic else VTK_LINEAR_INTERPOLATION)
+        result.SetDisplacementGridData(_lattice(result, part.vectors, part.ijk_to_ras))
+    elif isinstance(part, Plate):
+        result = vtkThinPlateSplineTransform()
+        result.SetBasisToR()
+        result.SetSourceLandmarks(_vtk_points(part.sources))
+        result.SetTargetLandmarks(_vtk_points(part.targets))
+    else:
+        result = vtkTransform()
+        result.SetMatrix(vtk_matrix(part))
+    return result
+
+
+def _lattice(warp: Any, vectors: np.ndarray, ijk_to_ras: np.ndarray) -> Any:
+    """An image of the vectors. Its directions go to ``warp``, since VTK's warps ignore an image's own."""
+    spacing_mm = np.linalg.norm(ijk_to_ras[:3, :3], axis=0)
+    warp.SetGridDirectionMatrix(vtk_matrix(affine(ijk_to_ras[:3, :3] / spacing_mm)))
+    lattice = vtkImageData()
+    lattice.SetDimensions(*vectors.shape[2::-1])
+    lattice.SetSpacing(*spacing_mm)
+    lattice.SetOrigin(*ijk_to_ras[:3, 3])
+    # In double precision, because Slicer's inverse iterates on it and ITK's files hold it.
+    lattice.AllocateScalars(VTK_DOUBLE, 3)
+    vtk_to_numpy(lattice.GetPointData().GetScalars())[:] = vectors.reshape(-1, 3)
+    return lattice
+
+
+def _vtk_points(points: np.ndarray) -> Any:
+    result = vtkPoints()
+    result.SetData(numpy_to_vtk(np.ascontiguousarray(points), deep=True))
+    return result

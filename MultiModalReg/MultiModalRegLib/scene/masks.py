@@ -12,7 +12,9 @@ from ..errors import InputError
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume
 from ..preparation.scan import trimmed_mask
-from .mappings import Mapping, array_of, between
+from ..transforms.base import Transform
+from ..transforms.linear import LinearTransform
+from .mappings import array_of, between
 from .nodes import Node, Scene, checked_node, quoted
 from .volumes import PlacedVolume, placed, volume_of
 
@@ -41,9 +43,9 @@ class Region:
     inside: PlacedVolume
     exclude: bool
 
-    def moved(self, mapping: Mapping) -> "Region":
-        """The region with ``mapping`` in place of its own way to the world."""
-        return replace(self, inside=replace(self.inside, to_world=mapping))
+    def moved(self, to_world: Transform) -> "Region":
+        """The region with ``to_world`` in place of its own way to the world."""
+        return replace(self, inside=replace(self.inside, to_world=to_world))
 
     @property
     def centre(self) -> list[float]:
@@ -52,7 +54,7 @@ class Region:
 
     def mask_for(self, volume: Volume, device: str, report: Progress) -> Volume:
         """The engine's mask for a volume in world coordinates."""
-        if self.inside.to_world.linear and not self.exclude:
+        if isinstance(self.inside.to_world, LinearTransform) and not self.exclude:
             return self.inside.displayed()
         inside = self.inside.resampled(PlacedVolume(volume), None, device, report)
         if not inside.array.any():

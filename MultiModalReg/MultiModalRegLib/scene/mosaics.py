@@ -12,7 +12,7 @@ from ..geometry.volume import Volume
 from ..mosaicing.options import MOSAIC_SETTINGS, MosaicOptions, check_view_count
 from ..mosaicing.result import Mosaic
 from ..registration.result import Verdict
-from ..transforms.linear import LinearTransform
+from ..transforms.linear import LinearTransform, as_linear
 from . import view_poses
 from .mappings import between
 from .nodes import Node, Scene, ancestors, checked_node, in_scene, name_of, quoted, set_parent, set_references
@@ -166,7 +166,7 @@ class MosaicJob:
             self._parents = [node.GetParentTransformNode() for node in self._nodes]
             self._poses = [view_poses.insert(scene, node) for node in self._nodes]
         for pose, view, transform in zip(self._poses, self._views, transforms, strict=True):
-            to_world = view.to_world.matrix
+            to_world = as_linear(view.to_world).matrix
             view_poses.set_to_parent(pose, np.linalg.inv(transform.matrix @ to_world) @ to_world)
 
     def abandon(self) -> None:
@@ -220,7 +220,7 @@ class MosaicJob:
         for node, view in [] if self._from_sequence else zip(self._nodes, self._views, strict=True):
             check_unchanged(scene, node, view)
             now = between(view_poses.start_parent(node), None)
-            if not (now.linear and np.allclose(now.matrix, view.to_world.matrix)):
+            if not (isinstance(now, LinearTransform) and np.allclose(now.matrix, as_linear(view.to_world).matrix)):
                 raise InputError(f"{view.name} was moved during the run, so the result was discarded. Run it again.")
         if any(
             node.GetParentTransformNode() is not pose or not in_scene(scene, node)

@@ -10,7 +10,8 @@ All that is remembered lies in node references, which Slicer keeps true when it 
 from collections.abc import Iterable
 
 from ..errors import InputError
-from .mappings import Mapping, between
+from ..transforms.base import Transform
+from .mappings import between, node_of
 from .nodes import (
     Node,
     Scene,
@@ -97,7 +98,7 @@ def start_parent(moving: Node) -> Node:
     return moving.GetParentTransformNode() if result is None else result.GetNodeReference(BEFORE)
 
 
-def to_moving(node: Node, moving: Node) -> Mapping:
+def to_moving(node: Node, moving: Node) -> Transform:
     """From the own coordinates of something that belongs to the moving volume to those of that volume.
 
     It has either gone along under one of the volume's results, or stayed where the volume started.
@@ -203,8 +204,8 @@ def _handles(fixed: Node, results: list[Node]) -> list[Node]:
     return handles
 
 
-def _link(node: Node, to_parent: Mapping, parent: Node) -> Node:
-    link = add_node(node.GetScene(), to_parent.inverse().to_node(), f"{name_of(node)} link")
+def _link(node: Node, to_parent: Transform, parent: Node) -> Node:
+    link = add_node(node.GetScene(), node_of(to_parent.inverse()), f"{name_of(node)} link")
     link.SetNodeReferenceID(_LINKED, node.GetID())
     link.SetNodeReferenceID(BEFORE, id_of(node.GetParentTransformNode()))
     set_parent(link, parent)

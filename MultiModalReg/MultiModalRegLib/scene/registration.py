@@ -6,8 +6,11 @@ from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..geometry.volume import Volume
 from ..io.files import FilePath
 from ..registration.result import Result, Verdict
+from ..transforms.linear import LinearTransform
+from ..transforms.sampling import jacobian
 from .fusion import copy_look, give_jacobian_look
 from .inputs import Inputs, Request
+from .mappings import node_of
 from .nodes import Node, in_scene, name_of
 from .placement import apply, checked_result, install, is_applied, put_back
 from .records import Record
@@ -85,8 +88,6 @@ class RegistrationJob:
             report(share, "Resampling")
             self._resampled = inputs.moving.resampled(inputs.fixed, result.transform, result.device, report)
         if self._wants_jacobian:
-            from ..transforms.deformable import jacobian
-
             report(0.95, "Mapping the Jacobian")
             self._jacobian = jacobian(result.transform, inputs.displayed_fixed(report)[0], device=result.device)
         report(1, "Done")
@@ -98,7 +99,7 @@ class RegistrationJob:
 
     def finish(self, result: Result) -> SceneRegistration:
         """Apply the result, unless it has failed."""
-        node = self._inputs.from_parent(result.transform).to_node()
+        node = node_of(self._inputs.from_parent(result.transform))
         Record.of(result, self._inputs.moving_mask_centre).write(node)
         registration = SceneRegistration(result, node, self)
         if result.verdict != Verdict.FAILED:
@@ -120,7 +121,7 @@ class RegistrationJob:
             copy_look(moving, registration.resampled_node)
         if self._jacobian is not None:
             # It lies where the result starts: on the fixed volume's own grid, or under a warp on the displayed one.
-            grid = inputs.fixed.volume if inputs.fixed.to_world.linear else self._jacobian
+            grid = inputs.fixed.volume if isinstance(inputs.fixed.to_world, LinearTransform) else self._jacobian
             values = Volume(self._jacobian.array, grid.ijk_to_ras)
             registration.jacobian_node = add_volume(scene, values, f"{name} Jacobian", parent)
             give_jacobian_look(registration.jacobian_node)

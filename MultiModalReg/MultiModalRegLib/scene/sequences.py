@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..registration.result import Result, Verdict
 from ..transforms.linear import as_linear
 from .inputs import Inputs, Request
+from .mappings import node_of
 from .nodes import Node, Scene, add_node, checked_node, in_scene, name_of, nodes_of, quoted
 from .placement import install
 from .records import Record
@@ -134,7 +135,7 @@ class SequenceJob:
         for index, result, record in zip(self._indices, results, records, strict=True):
             transform = result.transform if result and result.verdict != Verdict.FAILED else as_linear(None)
             # A sequence holds nodes of one class, and only the general one takes deformations too.
-            node = self._inputs.from_parent(transform).to_node(linear_class=False)
+            node = node_of(self._inputs.from_parent(transform), linear_class=False)
             record.write(node)
             sequence.SetDataNodeAtValue(node, index)
         return sequence

@@ -2,23 +2,26 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import slicer
-from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from ..compute.progress import Progress
 from ..errors import InputError
-from ..geometry.background import background_value, padding_value
+from ..geometry.background import padding_value
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume
 from ..transforms.base import Transform
-from .mappings import Mapping, array_of, between, engine_form, mapping_of, vtk_matrix
+from ..transforms.grids import grid_around
+from ..transforms.linear import IDENTITY, LinearTransform, as_transform
+from ..transforms.resampling import resample
+from .mappings import array_of, between, vtk_matrix
 from .nodes import Node, Scene, add_node, checked_node, in_scene, quoted, set_parent
-from .warping import grid_around, image_of, warped_voxels
 
 _MODALITY = "DICOM.Modality"
 _PATIENT_ID = "DICOM.PatientID"
@@ -29,36 +32,29 @@ class PlacedVolume:
     """A node's own voxels, not copied, and where its parents put them. Any thread may use it."""
 
     volume: Volume
-    to_world: Mapping = field(default_factory=Mapping)
+    to_world: Transform = IDENTITY
     name: str = ""
     labels: bool = False
 
     def displayed(self, check: Callable[[], None] = lambda: None) -> Volume:
         """The volume in world coordinates. Only a non-linear parent makes it resample."""
-        if self.to_world.linear:
+        if isinstance(self.to_world, LinearTransform):
             return replace(self.volume, ijk_to_ras=self.to_world.matrix @ self.volume.ijk_to_ras)
-        grid = grid_around(self.volume, self.to_world, self.name)
+        grid, source = grid_around(self.volume, self.to_world, self.name), self._source
+        if not self.labels:
+            # Padding is recognised at the border of the array, where it lies no longer.
+            source = replace(source, array=source.array.astype(np.float32, copy=False), padding=padding_value(source))
         fill = 0 if self.labels else math.nan
-        voxels = warped_voxels(self.volume, self.to_world.inverse(), grid, fill, self.labels, check)
-        # Padding is recognised at the border of the array, where it lies no longer.
-        padding = None if self.labels else padding_value(self.volume)
-        return replace(self.volume, array=voxels, ijk_to_ras=grid.ijk_to_ras, padding=padding)
+        return resample(source, self.to_world.inverse(), grid, fill=fill, progress=lambda *_: check())
 
     def resampled(self, like: "PlacedVolume", transform: Transform | None, device: str, report: Progress) -> Volume:
         """The voxels on the own grid of ``like``, interpolated once. ``transform`` maps its world points to ours."""
-        from ..transforms.resampling import resample
+        own_to_own = self.to_world.inverse() @ as_transform(transform) @ like.to_world
+        return resample(self._source, own_to_own, like.volume, device=device, cancel=report.cancel)
 
-        own_to_own = like.to_world.then(mapping_of(transform), self.to_world.inverse())
-        if form := engine_form(own_to_own):
-            grid = replace(like.volume, ijk_to_ras=form[0] @ like.volume.ijk_to_ras)
-            interpolation = "labels" if self.labels else "linear"
-            voxels = resample(
-                self.volume, form[1], grid, interpolation=interpolation, device=device, cancel=report.cancel
-            ).array
-        else:
-            fill = 0 if self.labels else background_value(self.volume)
-            voxels = warped_voxels(self.volume, own_to_own, like.volume, fill, self.labels, report.check)
-        return replace(self.volume, array=voxels, ijk_to_ras=like.volume.ijk_to_ras)
+    @property
+    def _source(self) -> Volume:
+        return replace(self.volume, kind="labels") if self.labels else self.volume
 
 
 def checked_volume_node(scene: Scene, node: Node, what: str) -> Node:
@@ -97,13 +93,23 @@ def add_volume(scene: Scene, volume: Volume, name: str, parent: Node = None, lab
     """A new volume node. It gets a copy of the voxels, since VTK must own what it may keep."""
     node = slicer.vtkMRMLLabelMapVolumeNode() if labels else slicer.vtkMRMLScalarVolumeNode()
     node.SetIJKToRASMatrix(vtk_matrix(volume.ijk_to_ras))
-    node.SetAndObserveImageData(image_of(volume.array, copy=True))
+    node.SetAndObserveImageData(image_of(volume.array))
     if volume.modality:
         node.SetAttribute(_MODALITY, volume.modality)
     add_node(scene, node, name)
     node.CreateDefaultDisplayNodes()
     set_parent(node, parent)
     return node
+
+
+def image_of(voxels: np.ndarray) -> Any:
+    """A ``vtkImageData`` with a copy of an array indexed [k, j, i]."""
+    voxels = voxels.view(np.uint8) if voxels.dtype == bool else voxels
+    native = np.ascontiguousarray(voxels, np.float32 if voxels.dtype == np.float16 else voxels.dtype.newbyteorder("="))
+    image = vtkImageData()
+    image.SetDimensions(*voxels.shape[::-1])
+    image.GetPointData().SetScalars(numpy_to_vtk(native.reshape(-1), deep=True))
+    return image
 
 
 def _check_voxels(node: Node, what: str) -> None:

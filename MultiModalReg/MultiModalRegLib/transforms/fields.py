@@ -39,33 +39,15 @@ def interpolate(workspace: Workspace, values: Buffer, coefficients: Buffer) -> N
 def jacobians(workspace: Workspace, field: Field, shape: tuple[int, ...], grid_to_mm: np.ndarray) -> np.ndarray:
     """The Jacobian determinant of ``x + u(x)`` on a grid of the shape (nk, nj, ni)."""
     result = np.empty(shape, np.float32)
+    to_lattice = rows(np.linalg.inv(field.lattice_to_mm) @ grid_to_mm)
     with workspace.filling(result) as out:
-        _survey(workspace, "jacobian", field, grid_to_mm, out)
+        workspace.launch(
+            "jacobian", point_teams(shape), field=field.record, size=shape[::-1], grid_to_lattice=to_lattice, out=out
+        )
     return result
-
-
-def inverse_coefficients(
-    workspace: Workspace, field: Field, shape: tuple[int, ...], grid_to_mm: np.ndarray
-) -> np.ndarray:
-    """The B-spline, on a lattice of the given shape and place, of the displacement that undoes the field's.
-
-    Its coefficients are in steps of the field's lattice.
-    """
-    steps = np.empty((*shape, 3), np.float32)
-    with workspace.filling(steps) as coefficients:
-        values = workspace.empty(steps.shape, np.float32)
-        _survey(workspace, "invert", field, grid_to_mm, values)
-        interpolate(workspace, values, coefficients)
-    return steps
 
 
 def turned(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Vectors of shape (..., 3) under a matrix's linear part, as float32."""
     # Row by row: one long product would wake BLAS's threads, which then spin against those of the kernels.
     return vectors @ np.ascontiguousarray(matrix[:3, :3].T, np.float32)
-
-
-def _survey(workspace: Workspace, kernel: str, field: Field, grid_to_mm: np.ndarray, out: Buffer) -> None:
-    to_lattice = rows(np.linalg.inv(field.lattice_to_mm) @ grid_to_mm)
-    size = out.shape[2::-1]
-    workspace.launch(kernel, point_teams(size), field=field.record, size=size, grid_to_lattice=to_lattice, out=out)

@@ -1,28 +1,34 @@
 """Rigid and affine transforms."""
 
 from dataclasses import dataclass
-from os import PathLike
+from typing import overload
 
 import numpy as np
 
 from ..errors import InputError
 from ..geometry.matrices import checked_matrix, map_points
+from ..geometry.volume import Volume
+from ..io.transform_parts import Part
 from .base import Transform
 
 
 @dataclass(frozen=True, eq=False)
 class LinearTransform(Transform):
-    """The map of RAS points by a 4x4 matrix. ``a @ b`` applies ``b`` first."""
+    """The map of RAS points by a 4x4 matrix."""
 
     matrix: np.ndarray
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "matrix", checked_matrix(self.matrix, "The transform's matrix"))
 
-    def __matmul__(self, other: "LinearTransform") -> "LinearTransform":
-        if not isinstance(other, LinearTransform):
-            return NotImplemented
-        return LinearTransform(self.matrix @ other.matrix)
+    @overload
+    def __matmul__(self, first: "LinearTransform | np.ndarray") -> "LinearTransform": ...
+
+    @overload
+    def __matmul__(self, first: Transform) -> Transform: ...
+
+    def __matmul__(self, first: Transform | np.ndarray) -> Transform:
+        return super().__matmul__(first)
 
     def _map(self, points: np.ndarray) -> np.ndarray:
         return map_points(self.matrix, points)
@@ -30,16 +36,23 @@ class LinearTransform(Transform):
     def inverse(self) -> "LinearTransform":
         return LinearTransform(np.linalg.inv(self.matrix))
 
-    def save(self, path: str | PathLike[str]) -> None:
-        from ..io.transform_files import write_matrix
+    def parts(self, like: Volume | None = None) -> list[Part]:
+        return [self.matrix]
 
-        write_matrix(self.matrix, path)
+
+IDENTITY = LinearTransform(np.eye(4))
+
+
+def as_transform(transform: Transform | np.ndarray | None) -> Transform:
+    """A transform from itself, from its 4x4 matrix, or, for None, the identity."""
+    if isinstance(transform, Transform):
+        return transform
+    return IDENTITY if transform is None else LinearTransform(transform)
 
 
 def as_linear(transform: Transform | np.ndarray | None) -> LinearTransform:
-    """A linear transform from itself, from its 4x4 matrix, or, for None, the identity."""
-    if isinstance(transform, LinearTransform):
-        return transform
-    if isinstance(transform, Transform):
+    """As ``as_transform``, where only a linear one will do."""
+    result = as_transform(transform)
+    if not isinstance(result, LinearTransform):
         raise InputError("A rigid or affine transform is needed here, not a deformable one.")
-    return LinearTransform(np.eye(4) if transform is None else transform)
+    return result

@@ -1,7 +1,9 @@
 """Resampling a volume through a transform, on the device."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +15,9 @@ from ..errors import InputError
 from ..geometry.background import background_value
 from ..geometry.volume import Volume, checked_volume
 from .base import Transform
-from .deformable import DeformableTransform
 from .fields import Field
-from .linear import as_linear
+from .linear import LinearTransform, as_transform
+from .warps import Route, as_one_spline
 
 _ORDERS = {"linear": 1, "cubic": 3, "labels": 0}
 _SLAB_VOXELS = 1 << 22
@@ -26,7 +28,7 @@ def resample(
     transform: Transform | np.ndarray | None = None,
     like: Volume | None = None,
     *,
-    interpolation: str = "linear",
+    interpolation: str = "auto",
     fill: float | None = None,
     device: str = "auto",
     progress: ProgressCallback | None = None,
@@ -34,53 +36,43 @@ def resample(
 ) -> Volume:
     """``volume`` on the grid of ``like``, in its own pixel type. ``transform`` maps that grid's RAS to the volume's.
 
-    ``linear`` and ``cubic`` (Catmull-Rom) interpolate; ``labels`` copies the nearest voxel. Outside the volume the
-    result is ``fill``: by default 0 for labels, and otherwise the scan's background.
+    ``linear`` and ``cubic`` (Catmull-Rom) interpolate, and ``labels`` copies the nearest voxel; ``auto`` is ``labels``
+    for a volume of that kind, and otherwise ``linear``. Outside the volume the result is ``fill``: by default the
+    background of a scan, and 0 for labels and dose.
     """
     checked_volume(volume, "volume")
     grid = volume if like is None else checked_volume(like, "reference volume")
-    if interpolation not in _ORDERS:
-        raise InputError(f"interpolation must be one of {', '.join(_ORDERS)}, not {interpolation!r}.")
+    given, report = as_transform(transform), Progress(progress, cancel)
+    interpolation = interpolation_for(volume, interpolation)
     dtype = volume.array.dtype.newbyteorder("=")
-    lowest, highest = _limits(dtype)
-    if fill is None:
-        fill = 0 if interpolation == "labels" or dtype.kind == "b" else max(background_value(volume), lowest)
-    elif dtype.kind != "f" and not lowest <= fill <= highest:
-        raise InputError(f"The fill value {fill} does not fit the volume's pixel type, {dtype}.")
-    bent = transform if isinstance(transform, DeformableTransform) else None
-    to_source = np.linalg.inv(volume.ijk_to_ras) @ (bent or as_linear(transform)).matrix
-    report = Progress(progress, cancel)
+    fill = _checked_fill(volume, interpolation, fill)
     voxels, labels = volume.array, None
     if interpolation == "labels" and dtype.kind in "iu" and dtype.itemsize == 8:
         # No type of the kernels holds every 64-bit label, so they move as indices.
         labels, indices = np.unique(np.append(voxels, dtype.type(fill)), return_inverse=True)
         voxels, fill = indices[:-1].reshape(voxels.shape).astype(np.int32), indices[-1]
+    lowest, highest = _limits(dtype)
 
     def work(workspace: Workspace, _: DeviceChoice) -> np.ndarray:
         source = workspace.stored(voxels)
-        field = bent.field(workspace) if bent else Field(None, np.eye(4))
         result = np.empty(grid.array.shape, stored_type(voxels.dtype))
-        slices = max(1, _SLAB_VOXELS // result[0].size)
-        for first in range(0, len(result), slices):
-            report(first / len(result), "Resampling")
-            slab = result[first : first + slices]
+        for slices, places in _places(workspace, np.linalg.inv(volume.ijk_to_ras), given, grid):
+            report(slices.start / len(result), "Resampling")
+            slab = result[slices]
             with workspace.filling(slab) as out:
                 workspace.launch(
                     "resample",
                     teams_for_rows(len(slab) * slab.shape[1], slab.shape[2]),
                     source=source,
                     order=_ORDERS[interpolation],
-                    out_to_source=rows(_snapped(to_source @ grid.ijk_to_ras)),
-                    field=field.record,
-                    out_to_lattice=rows(np.linalg.inv(field.lattice_to_mm) @ grid.ijk_to_ras),
-                    shift_to_source=rows(to_source),
                     padding=math.nan if volume.padding is None else volume.padding,
-                    fill=fill if dtype.kind == "f" else round(fill),
+                    fill=fill,
                     lowest=lowest,
                     highest=highest,
                     out=out,
                     size=slab.shape[::-1],
-                    first_slice=first,
+                    first_slice=slices.start,
+                    **places,
                 )
         return result
 
@@ -90,7 +82,55 @@ def resample(
     elif dtype.kind in "iu" and result.dtype.kind == "f":
         result = np.rint(result.clip(np.iinfo(dtype).min, np.iinfo(dtype).max))
     report(1, "Resampling")
-    return replace(volume, array=result.astype(dtype, copy=False), ijk_to_ras=grid.ijk_to_ras, oriented=grid.oriented)
+    place = {name: getattr(grid, name) for name in ("ijk_to_ras", "oriented", "forms", "doubts")}
+    return replace(volume, array=result.astype(dtype, copy=False), **place)
+
+
+def interpolation_for(volume: Volume, choice: str = "auto") -> str:
+    """What a choice of interpolation stands for."""
+    if choice == "auto":
+        return "labels" if volume.kind == "labels" else "linear"
+    if choice not in _ORDERS:
+        raise InputError(f"interpolation must be one of auto, {', '.join(_ORDERS)}, not {choice!r}.")
+    return choice
+
+
+def _places(
+    workspace: Workspace, ras_to_source: np.ndarray, transform: Transform, grid: Volume
+) -> Iterator[tuple[slice, dict[str, Any]]]:
+    """Slabs of the grid, each with the arguments that tell the kernel where in the source its voxels lie."""
+    if isinstance(transform, LinearTransform):
+        places = {"out_to_source": rows(_snapped(ras_to_source @ transform.matrix @ grid.ijk_to_ras))}
+    elif spline := as_one_spline(transform):
+        to_spline, to_source = spline.before @ grid.ijk_to_ras, ras_to_source @ spline.after
+        places = {
+            "out_to_source": rows(_snapped(to_source @ to_spline)),
+            "field": Field(workspace.borrow(spline.numbers), spline.lattice_to_ras).record,
+            "out_to_lattice": rows(np.linalg.inv(spline.lattice_to_ras) @ to_spline),
+            "shift_to_source": rows(to_source),
+        }
+    else:
+        route = Route(workspace, ras_to_source @ transform)
+        slabs = list(route.slabs(grid))
+        buffer = workspace.empty((*grid.array[slabs[0][0]].shape, 3), np.float64)
+        for slices, ijk_to_ras in slabs:
+            route.follow(replace(buffer, shape=(*grid.array[slices].shape, 3)), ijk_to_ras)
+            yield slices, {"places": buffer}
+        return
+    count = max(1, _SLAB_VOXELS // grid.array[0].size)
+    for first in range(0, len(grid.array), count):
+        yield slice(first, first + count), places
+
+
+def _checked_fill(volume: Volume, interpolation: str, fill: float | None) -> float:
+    dtype = volume.array.dtype
+    lowest, highest = _limits(dtype)
+    if fill is None:
+        is_scan = volume.kind == "intensities" and interpolation != "labels" and dtype.kind != "b"
+        fill = max(background_value(volume), lowest) if is_scan else 0
+    elif dtype.kind != "f" and not lowest <= fill <= highest:
+        raise InputError(f"The fill value {fill} does not fit the volume's pixel type, {dtype}.")
+    return fill if dtype.kind == "f" else round(fill)
 
 
 def _limits(dtype: np.dtype) -> tuple[float, float]:

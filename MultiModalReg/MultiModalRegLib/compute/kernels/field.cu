@@ -1,4 +1,4 @@
-// A displacement field as a cubic B-spline on a lattice: its values, its Jacobian, its inverse and fitting one.
+// A displacement field as a cubic B-spline on a lattice: its values, its Jacobian and fitting one.
 
 struct Field {
     const float* coefficients;  // [k][j][i][3], with three outer layers of zeros; null for no displacement
@@ -19,7 +19,8 @@ INLINE void spline_rises(float t, float* r) {
 }
 
 // The displacement at a lattice position and, with SLOPES, its derivative [component][axis].
-template <bool SLOPES> OUTLINED void displacement(const Field& field, const float* ijk, float* value, float* slopes) {
+template <bool SLOPES, class T>
+OUTLINED void displacement(const Field& field, const T* ijk, float* value, float* slopes) {
     bool inside = field.coefficients;
     UNROLL for (int axis = 0; axis < 3; ++axis) inside = inside && ijk[axis] >= 1 && ijk[axis] < field.size[axis] - 2;
     if (!inside) {
@@ -31,8 +32,9 @@ template <bool SLOPES> OUTLINED void displacement(const Field& field, const floa
     int index = 0;
     UNROLL for (int axis = 2; axis >= 0; --axis) {
         const int cell = ijk[axis];
-        spline_weights(ijk[axis] - cell, weights[axis]);
-        spline_rises(ijk[axis] - cell, rises[axis]);
+        const float past = ijk[axis] - cell;
+        spline_weights(past, weights[axis]);
+        spline_rises(past, rises[axis]);
         index = index * field.size[axis] + cell - 1;
     }
     // A line's twelve numbers lie side by side, so lanes take them together. The last part overlaps the one before.
@@ -136,46 +138,16 @@ struct Survey {
     Field field;
     int size[3];
     float grid_to_lattice[12];
-    float* out;  // one determinant or three components for each point of the grid
+    float* out;  // one determinant for each point of the grid
 };
-
-INLINE void surveyed_place(const Survey& survey, const int* ijk, float* place) {
-    const float point[3] = {(float)ijk[0], (float)ijk[1], (float)ijk[2]};
-    map_one(survey.grid_to_lattice, point, place);
-}
 
 KERNEL(jacobian, Survey) {
     for_points(team, args.size, [&](int index, const int* ijk) {
+        const float point[3] = {(float)ijk[0], (float)ijk[1], (float)ijk[2]};
         float place[3], matrix[12], unused[9];
-        surveyed_place(args, ijk, place);
+        map_one(args.grid_to_lattice, point, place);
         tangent(args.field, place, matrix);
         args.out[index] = adjugate(matrix, unused);
-    });
-}
-
-// The inverse's displacement, in lattice steps, by Newton's method with steps halved until they gain.
-KERNEL(invert, Survey) {
-    for_points(team, args.size, [&](int index, const int* ijk) {
-        float goal[3], best[3], step[3] = {}, least = 1e30f;
-        surveyed_place(args, ijk, goal);
-        UNROLL for (int a = 0; a < 3; ++a) best[a] = goal[a];
-        for (int attempt = 0; attempt < 60 && least > 1e-8f; ++attempt) {
-            const float trial[3] = {best[0] + step[0], best[1] + step[1], best[2] + step[2]};
-            float matrix[12], inverse[9];
-            tangent(args.field, trial, matrix);
-            const float miss[3] = {goal[0] - matrix[3], goal[1] - matrix[7], goal[2] - matrix[11]};
-            const float determinant = greater(adjugate(matrix, inverse), 1e-3f), error = dot<3>(miss, miss);
-            UNROLL for (int a = 0; a < 3; ++a) {
-                if (error < least) best[a] = trial[a];
-                step[a] = error < least ? dot<3>(inverse + 3 * a, miss) / determinant : step[a] / 2;
-            }
-            if (error < lesser(least, 1e-5f) && determinant > 0.3f) {  // a sound step from so near needs no check
-                UNROLL for (int a = 0; a < 3; ++a) best[a] += step[a];
-                break;
-            }
-            least = lesser(least, error);
-        }
-        UNROLL for (int a = 0; a < 3; ++a) args.out[3 * (int64)index + a] = best[a] - goal[a];
     });
 }
 
