@@ -65,6 +65,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/geometry/motions.py
   MultiModalRegLib/geometry/pose_distance.py
   MultiModalRegLib/geometry/rotations.py
+  MultiModalRegLib/geometry/time_series.py
   MultiModalRegLib/geometry/volume.py
   MultiModalRegLib/io/__init__.py
   MultiModalRegLib/io/archives.py
@@ -133,6 +134,15 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/mosaicing/strategies.py
   MultiModalRegLib/mosaicing/verdicts.py
   MultiModalRegLib/mosaicing/views.py
+  MultiModalRegLib/motion/__init__.py
+  MultiModalRegLib/motion/batches.py
+  MultiModalRegLib/motion/mean.py
+  MultiModalRegLib/motion/parameters.py
+  MultiModalRegLib/motion/pipeline.py
+  MultiModalRegLib/motion/result.py
+  MultiModalRegLib/motion/template.py
+  MultiModalRegLib/motion/tracking.py
+  MultiModalRegLib/motion/verdicts.py
   MultiModalRegLib/panel/__init__.py
   MultiModalRegLib/panel/belongings.py
   MultiModalRegLib/panel/fields.py
@@ -236,6 +246,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/transforms/resampling.py
   MultiModalRegLib/transforms/sampling.py
   MultiModalRegLib/transforms/thin_plate.py
+  MultiModalRegLib/transforms/time_series.py
   MultiModalRegLib/transforms/warps.py
   )
 

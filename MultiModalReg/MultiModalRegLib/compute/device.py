@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +32,12 @@ class Buffer:
 
     def __int__(self) -> int:
         return self.address
+
+    def part(self, index: int) -> "Buffer":
+        """What indexing an array along its first axis gives."""
+        return Buffer(
+            self.address + index * math.prod(self.shape[1:]) * self.dtype.itemsize, self.shape[1:], self.dtype
+        )
 
 
 class Workspace(ABC):
@@ -95,6 +101,16 @@ class Workspace(ABC):
         dtype = stored_type(voxels.dtype)
         buffer = self.borrow(voxels.view(dtype) if voxels.dtype == bool else voxels.astype(dtype, copy=False))
         return stored_record(buffer)
+
+    def stacked(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        """``stored`` for equally large arrays, joined along k."""
+        if len(arrays) == 1:
+            return self.stored(arrays[0])
+        dtype = stored_type(np.result_type(*{array.dtype for array in arrays}))
+        buffer = self.empty((len(arrays), *arrays[0].shape), dtype)
+        for index, array in enumerate(arrays):
+            self.write(buffer.part(index), np.ascontiguousarray(array, dtype))
+        return stored_record(Buffer(buffer.address, (len(arrays) * buffer.shape[1], *buffer.shape[2:]), dtype))
 
     def launch(self, kernel: str, teams: int, rounds: int = 1, /, **arguments: Any) -> None:
         """Run a kernel. The keywords are the fields of its argument struct."""

@@ -17,7 +17,7 @@ from .scan import Scan
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """Scaled intensities as int16 on the device; negative voxels are missing."""
+    """Scaled intensities as int16 on the device; negative voxels are missing. A leading axis counts frames."""
 
     voxels: Buffer
     ijk_to_frame: np.ndarray
@@ -26,7 +26,7 @@ class Level:
 
     @property
     def size(self) -> np.ndarray:
-        return np.array(self.voxels.shape[::-1])
+        return np.array(self.voxels.shape[::-1][:3])
 
     @cached_property
     def spacing_mm(self) -> np.ndarray:
@@ -51,6 +51,24 @@ def pyramid(workspace: Workspace, scan: Scan, resolutions_mm: Sequence[float], e
 
 def ingest(workspace: Workspace, scan: Scan, resolution_mm: float, equalised: float) -> Level:
     """The scan's voxels that count, scaled, and averaged in blocks no larger than the resolution."""
+    curve = intensity_curve(scan.values, equalised)
+    windows = np.array([[curve.low, curve.high]])
+    stack = ingest_stack(workspace, scan, resolution_mm, [scan.volume.array], curve.knots, windows)
+    return replace(stack, voxels=stack.voxels.part(0))
+
+
+def ingest_stack(
+    workspace: Workspace,
+    scan: Scan,
+    resolution_mm: float,
+    arrays: Sequence[np.ndarray],
+    knots: np.ndarray,
+    windows: np.ndarray,
+) -> Level:
+    """``ingest`` in one launch for frames on the scan's grid. Only a single frame can have a mask.
+
+    ``windows`` holds for each the voxel values that the first and the last of the ``knots`` stand for.
+    """
     volume = scan.volume
     start = np.array([span.start for span in scan.box[::-1]])
     extent = np.array([span.stop for span in scan.box[::-1]]) - start
@@ -58,8 +76,9 @@ def ingest(workspace: Workspace, scan: Scan, resolution_mm: float, equalised: fl
     size = extent // block
     origin = start + extent % block // 2
     to_stored = affine(np.diag(block), origin + (block - 1) / 2)
-    curve = intensity_curve(scan.values, equalised)
-    voxels = workspace.empty(tuple(size[::-1]), np.int16)
+    slices = slice(origin[2], origin[2] + size[2] * block[2])
+    spans = np.column_stack([windows[:, 0], (len(knots) - 1) / (windows[:, 1] - windows[:, 0])])
+    voxels = workspace.empty((len(arrays), *size[::-1]), np.int16)
     with workspace.scope():
         masking = {}
         if scan.mask is not None:
@@ -67,16 +86,16 @@ def ingest(workspace: Workspace, scan: Scan, resolution_mm: float, equalised: fl
             masking = {"mask": workspace.stored(scan.mask.array), "ijk_to_mask": rows(to_mask)}
         workspace.launch(
             "ingest",
-            teams_for_rows(size[1] * size[2], size[0]),
-            source=workspace.stored(volume.array[scan.box[0]]),
-            origin=origin - (0, 0, start[2]),
+            teams_for_rows(size[1] * size[2] * len(arrays), size[0]),
+            source=workspace.stacked([array[slices] for array in arrays]),
+            origin=(*origin[:2], 0),
             block=block,
             padding=math.nan if scan.padding is None else scan.padding,
-            curve=workspace.upload(curve.knots),
-            low=curve.low,
-            gain=(len(curve.knots) - 1) / (curve.high - curve.low),
+            curve=workspace.upload(knots),
+            spans=workspace.upload(spans.astype(np.float32)),
+            frame_slices=size[2],
             out=voxels,
-            size=size,
+            size=size * (1, 1, len(arrays)),
             **masking,
         )
     return Level(voxels, scan.ijk_to_frame @ to_stored, volume.spacing_mm * np.sqrt(0.5**2 + (block**2 - 1) / 12))

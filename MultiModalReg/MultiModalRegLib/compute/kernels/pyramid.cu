@@ -9,9 +9,9 @@ struct Ingest {
     int origin[3];  // of the first block
     int block[3];
     float padding;       // NaN for none
-    const float* curve;  // CURVE_KNOTS + 1 scaled intensities, from `low` in steps of 1 / `gain`
-    float low;
-    float gain;
+    const float* curve;  // CURVE_KNOTS + 1 scaled intensities
+    const float* spans;  // for each frame: the voxel value of the first knot, and the knots for each unit
+    int frame_slices;    // of the output; frames follow each other along k
     Stored mask;  // bytes; null for none
     float ijk_to_mask[12];
     short* out;
@@ -41,9 +41,11 @@ KERNEL(ingest, Ingest) {
     const float enough = PRESENT_SHARE * (args.block[0] * args.block[1] * args.block[2]);
     int known = -1, j, k;
     int64 line;
+    float low, gain;
     for_run(team, length, args.size[1] * args.size[2], [&](int row, int column) {
         if (row != known) {
             known = row, j = row % args.size[1], k = row / args.size[1];
+            low = args.spans[k / args.frame_slices * 2], gain = args.spans[k / args.frame_slices * 2 + 1];
             const int64 slice = args.origin[2] + k * args.block[2];
             line = (slice * stored[1] + args.origin[1] + j * args.block[1]) * stored[0] + args.origin[0];
         }
@@ -56,7 +58,7 @@ KERNEL(ingest, Ingest) {
         });
         Mask present = count >= enough;
         present = present & in_mask(args.mask, args.ijk_to_mask, i, j, k);
-        const Real place = clamped((sum / count - args.low) * args.gain, 0, CURVE_KNOTS);
+        const Real place = clamped((sum / count - low) * gain, 0, CURVE_KNOTS);
         const Int knot = lesser(to_int(place), splat(CURVE_KNOTS - 1));
         const Real scaled = mix(gather(args.curve, knot), gather(args.curve + 1, knot), place - to_real(knot));
         store_first(args.out + (int64)row * length + column, present ? to_int(scaled + 0.5f) : splat(-1),

@@ -63,3 +63,44 @@ KERNEL(draw, Draw) {
         }
     }
 }
+
+// One frame of a time series under one pose.
+struct FrameReading {
+    int frame;
+    float point_to_ijk[12];
+    float gain;  // with `offset`, from the frame's intensities to shares of the template's range
+    float offset;
+};
+
+struct SampleFrames {
+    Level level;  // of the first frame; the others follow it in memory
+    int margin[3];
+    Samples points;
+    const FrameReading* readings;
+    float* out;  // [reading][4][count], the planes of `Samples`
+};
+
+// Samples of many frames, all at the same points of their template, with one team for each chunk of each reading.
+// Intensities are compressed by a square root, as those of the template are.
+KERNEL(sample_frames, SampleFrames) {
+    const int count = args.points.count, chunks = (count + CHUNK - 1) / CHUNK, first = team % chunks * CHUNK;
+    const FrameReading frame = args.readings[team / chunks];
+    Level level = args.level;
+    level.voxels += (int64)frame.frame * level.size[0] * level.size[1] * level.size[2];
+    FOR_ITEMS(item, lesser(CHUNK, count - first)) {
+        const float* at = args.points.planes + first + item;
+        float* out = args.out + (int64)(team / chunks) * 4 * count + first + item;
+        const Real point[3] = {load(at), load(at + count), load(at + 2 * count)};
+        Real ijk[3];
+        map_point(frame.point_to_ijk, point, ijk);
+        const Reading reading = trilinear(level, ijk);
+        Mask valid = reading.valid & (load(at + 3 * count) >= 0.f);
+        UNROLL for (int axis = 0; axis < 3; ++axis) {
+            const float margin = args.margin[axis];
+            valid = valid & (ijk[axis] >= margin) & (ijk[axis] <= level.size[axis] - 1 - margin);
+            store(out + axis * count, point[axis]);
+        }
+        const Real share = clamped(reading.value * frame.gain + frame.offset, 0, 1);
+        store(out + 3 * count, valid ? square_root(share) * (float)BRIGHTEST : splat(-1.f));
+    }
+}
