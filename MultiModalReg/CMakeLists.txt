@@ -38,6 +38,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/cli/series.py
   MultiModalRegLib/cli/studies.py
   MultiModalRegLib/cli/terminal.py
+  MultiModalRegLib/cli/transform_flags.py
   MultiModalRegLib/cli/undo.py
   MultiModalRegLib/compute/__init__.py
   MultiModalRegLib/compute/cache.py
@@ -65,7 +66,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/geometry/motions.py
   MultiModalRegLib/geometry/pose_distance.py
   MultiModalRegLib/geometry/rotations.py
-  MultiModalRegLib/geometry/time_series.py
   MultiModalRegLib/geometry/volume.py
   MultiModalRegLib/io/__init__.py
   MultiModalRegLib/io/archives.py
@@ -103,6 +103,8 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/voxels.py
   MultiModalRegLib/jobs/__init__.py
   MultiModalRegLib/jobs/arguments.py
+  MultiModalRegLib/jobs/carriage.py
+  MultiModalRegLib/jobs/carrying.py
   MultiModalRegLib/jobs/failures.py
   MultiModalRegLib/jobs/inputs.py
   MultiModalRegLib/jobs/job.py
@@ -110,6 +112,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/jobs/pair.py
   MultiModalRegLib/jobs/patterns.py
   MultiModalRegLib/jobs/stitching.py
+  MultiModalRegLib/jobs/transform_inputs.py
   MultiModalRegLib/masks/__init__.py
   MultiModalRegLib/masks/ellipse_files.py
   MultiModalRegLib/masks/ellipses.py
@@ -134,15 +137,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/mosaicing/strategies.py
   MultiModalRegLib/mosaicing/verdicts.py
   MultiModalRegLib/mosaicing/views.py
-  MultiModalRegLib/motion/__init__.py
-  MultiModalRegLib/motion/batches.py
-  MultiModalRegLib/motion/mean.py
-  MultiModalRegLib/motion/parameters.py
-  MultiModalRegLib/motion/pipeline.py
-  MultiModalRegLib/motion/result.py
-  MultiModalRegLib/motion/template.py
-  MultiModalRegLib/motion/tracking.py
-  MultiModalRegLib/motion/verdicts.py
   MultiModalRegLib/panel/__init__.py
   MultiModalRegLib/panel/belongings.py
   MultiModalRegLib/panel/fields.py
@@ -246,7 +240,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/transforms/resampling.py
   MultiModalRegLib/transforms/sampling.py
   MultiModalRegLib/transforms/thin_plate.py
-  MultiModalRegLib/transforms/time_series.py
   MultiModalRegLib/transforms/warps.py
   )
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from Testing.commands import assert_refused, run, small_pair
+from Testing.compute.fixtures import deformation
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.kinds import guess_kind
@@ -26,6 +27,21 @@ def test_volumes_go_either_way_as_in_simpleitk():
     }
     for name, image in expected.items():
         assert np.abs(sitk.GetArrayFromImage(image) - mmr.read_volume(name).array).mean() < 1
+
+
+def test_several_transforms_are_passed_in_turn_and_interpolate_once(pair):
+    bent = deformation(step_mm=25, reach_mm=8)
+    bent.save("bent.h5")
+    assert run("apply t.h5 bent.h5 t.h5 mr.nrrd --invert 3 --like ct.nrrd --output a.nrrd") == 0
+    whole = pair.truth @ bent @ pair.truth.inverse()
+    assert np.abs(mmr.read_volume("a.nrrd").array - mmr.resample(pair.moving, whole, pair.fixed).array).max() <= 1
+    np.savetxt("fixed.csv", pair.points, delimiter=",", header="r,a,s", comments="")
+    assert run("apply t.h5 bent.h5 t.h5 fixed.csv --invert 3 --inverse --output moving.csv") == 0
+    assert np.loadtxt("moving.csv", delimiter=",", skiprows=1) == pytest.approx(whole(pair.points), abs=1e-4)
+
+
+def test_options_may_stand_between_the_transform_and_the_input():
+    assert run("apply t.h5 --like ct.nrrd mr.nrrd --output a.nrrd") == 0
 
 
 def test_labels_are_not_mixed_unless_asked(pair, capsys):
@@ -68,6 +84,7 @@ def test_points_go_either_way(pair):
         ("mr.nrrd --output v.nrrd", "--like"),
         ("mr.nrrd --like ct.nrrd --output ct.nrrd --overwrite", "is an input"),
         ("mr.nrrd --like ct.nrrd --output v.nrrd --fill 1e9", "does not fit"),
+        ("mr.nrrd --like ct.nrrd --output v.nrrd --invert 2", "no transform 2"),
         ("p.csv --output q.csv", "RAS or LPS"),
         ("p.csv --output q.fcsv --coordinates RAS", ".csv"),
         ("p.csv --output q.csv --like ct.nrrd", "for volumes"),

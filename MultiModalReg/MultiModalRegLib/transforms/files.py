@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..geometry.volume import Volume
 from ..io.files import FilePath, existing, reading
 from ..io.itk_records import read_records
 from ..io.transform_files import check_transform_name, parts_of
@@ -14,7 +15,9 @@ from .linear import LinearTransform
 from .thin_plate import ThinPlateTransform
 
 
-def read_transform(path: FilePath) -> Transform:
+def read_transform(
+    path: FilePath, *, fixed: Volume | None = None, moving: Volume | None = None, written_by: str | None = None
+) -> Transform:
     """Read an ITK transform file (.h5, .tfm, .txt or .mat) as the map from fixed to moving RAS."""
     source = existing(path)
     suffix = check_transform_name(source)
