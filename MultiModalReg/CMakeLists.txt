@@ -157,13 +157,13 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/preparation/__init__.py
   MultiModalRegLib/preparation/fan.py
   MultiModalRegLib/preparation/intensity.py
+  MultiModalRegLib/preparation/modality.py
   MultiModalRegLib/preparation/prepared.py
   MultiModalRegLib/preparation/pyramid.py
   MultiModalRegLib/preparation/resolutions.py
   MultiModalRegLib/preparation/samples.py
   MultiModalRegLib/preparation/scan.py
   MultiModalRegLib/preparation/shadows.py
-  MultiModalRegLib/preparation/ultrasound.py
   MultiModalRegLib/presets.py
   MultiModalRegLib/registration/__init__.py
   MultiModalRegLib/registration/bending.py
@@ -171,6 +171,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/registration/deformation_findings.py
   MultiModalRegLib/registration/folds.py
   MultiModalRegLib/registration/grids.py
+  MultiModalRegLib/registration/initial.py
   MultiModalRegLib/registration/options.py
   MultiModalRegLib/registration/pipeline.py
   MultiModalRegLib/registration/problem.py
@@ -178,6 +179,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/registration/result.py
   MultiModalRegLib/registration/rigidity.py
   MultiModalRegLib/registration/settings.py
+  MultiModalRegLib/registration/steering.py
   MultiModalRegLib/report/__init__.py
   MultiModalRegLib/report/charts.py
   MultiModalRegLib/report/document.py
@@ -209,6 +211,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/volumes.py
   MultiModalRegLib/search/__init__.py
   MultiModalRegLib/search/agreement.py
+  MultiModalRegLib/search/bounds.py
   MultiModalRegLib/search/choice.py
   MultiModalRegLib/search/global_search.py
   MultiModalRegLib/search/linear.py

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .classic.preset import check_classic, solve_classic
 from .compute import DeviceChoice, Workspace, run_on
@@ -23,6 +24,7 @@ def register(
     moving: Volume,
     *,
     initial: Transform | np.ndarray | None = None,
+    landmarks: tuple[ArrayLike, ArrayLike] | None = None,
     fixed_mask: Volume | None = None,
     moving_mask: Volume | None = None,
     rigidity_mask: Volume | None = None,
@@ -32,8 +34,10 @@ def register(
 ) -> Result:
     """Align ``moving`` with ``fixed``. The other keywords are the fields of ``Options``.
 
-    ``initial`` maps fixed to moving RAS and replaces the headers' pose as the start. A mask, on any grid, marks the
-    voxels that count with non-zero values; ``rigidity_mask`` marks what must not bend, in the fixed volume's space.
+    ``initial`` is any transform from fixed to moving RAS, and replaces the headers' pose as the start. ``landmarks``
+    are matching fixed and moving RAS points; they give the start if ``initial`` does not, and pull a deformation.
+    A mask, on any grid, marks the voxels that count with non-zero values; ``rigidity_mask`` marks what must not bend,
+    in the fixed volume's space.
     ``progress(fraction, message)`` is called between steps; once ``cancel()`` returns true, ``Cancelled`` is raised.
     """
     began, report = time.perf_counter(), Progress(progress, cancel)
@@ -45,6 +49,7 @@ def register(
         moving,
         options,
         initial=initial,
+        landmarks=landmarks,
         fixed_mask=fixed_mask,
         moving_mask=moving_mask,
         rigidity_mask=rigidity_mask,

@@ -23,7 +23,7 @@ from Testing.registration.cases import (
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine, map_points
 from MultiModalRegLib.phantoms.torso import DEFAULT_SIZE
-from MultiModalRegLib.preparation.ultrasound import is_ultrasound
+from MultiModalRegLib.preparation.scan import examine
 from MultiModalRegLib.registration import grids
 
 
@@ -148,14 +148,14 @@ def test_too_fine_a_spacing_is_refused_at_once_with_one_that_fits(monkeypatch, s
 
 
 def test_only_a_fan_of_speckle_passes_for_ultrasound():
-    assert is_ultrasound(ultrasound_case().moving)
+    assert examine(ultrasound_case().moving, "fan").ultrasound
     for volume in (
         scan("ct"),
         scan("pet"),
         scan("mr"),
         replace(scan("mr"), array=scan("mr").array * (scan("ct").array > -500)),
     ):
-        assert not is_ultrasound(replace(volume, modality=""))
+        assert not examine(replace(volume, modality=""), "other").ultrasound
 
 
 @pytest.mark.parametrize(("model", "fan"), [("rigid", "moving"), ("deformable", "moving"), ("deformable", "fixed")])

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from Testing.compute.fixtures import deformation, texture
+from Testing.compute.fixtures import texture
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine
@@ -69,7 +69,6 @@ def test_an_unusable_mask_is_named(side, mask, cause):
         ({"node_spacing": np.nan}, "node_spacing must be"),
         ({"fixed_padding": "air"}, "fixed_padding must be"),
         ({"initial": np.diag([1, 0, 1, 1])}, "singular"),
-        ({"initial": deformation()}, "not a deformable one"),
         ({"model": "affine", "rigidity_mask": VOLUME}, "cannot keep a region rigid"),
         ({"model": "deformable", "rigidity_mask": on_grid(0 * ARRAY)}, "rigidity mask is empty"),
         ({"model": "deformable", "rigidity_mask": replace(VOLUME, ijk_to_ras=affine(shift=(99, 0, 0)))}, "outside"),

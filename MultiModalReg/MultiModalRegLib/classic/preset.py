@@ -17,7 +17,7 @@ from ..search.pair import Pair
 from .constants import ClassicConstants
 from .passes import ClassicPair
 
-_FIXED_BY_THE_METHOD = ("metric", "node_spacing", "stiffness", "bone")
+_FIXED_BY_THE_METHOD = ("metric", "node_spacing", "stiffness", "bone", "max_shift_mm", "max_turn_degrees")
 _LOST_CELLS = 1.5
 
 

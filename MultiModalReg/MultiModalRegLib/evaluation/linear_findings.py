@@ -9,11 +9,14 @@ from ..geometry.volume import Volume
 from ..preparation.scan import Scan
 from ..search.linear import LinearFit
 from ..search.pair import Pair
+from ..search.recipe import Recipe
 from .verdict import Finding, Verdict
 
 _LEAST_OVERLAP, _FAIR_OVERLAP = 0.1, 0.3
 _LEAST_STRENGTH, _FAIR_STRENGTH, _CLEAR_STRENGTH = 1.12, 1.5, 2.5
 _MOST_STRETCH = 1.2
+_MANY_INTERPOLATED = 0.25
+_KINDS = {"CT": "CT", "MR": "MR", "PT": "PET", "US": "ultrasound"}
 
 
 def fit_findings(pair: Pair, fit: LinearFit, start: str) -> Iterator[Finding]:
@@ -62,6 +65,42 @@ def header_findings(fixed: Volume, moving: Volume) -> Iterator[Finding]:
             yield Verdict.CHECK, f"About the {name} volume: {doubt}"
         if not volume.oriented:
             yield Verdict.CHECK, f"The {name} volume's file gives no orientation, so left and right may be swapped."
+
+
+def scan_findings(*scans: Scan) -> Iterator[Finding]:
+    """Notes on how the scans were understood."""
+    if guessed := [
+        f"the {scan.name} scan was taken for {_KINDS[scan.modality]}" for scan in scans if scan.modality_guessed
+    ]:
+        yield Verdict.GOOD, f"Where no modality is declared, it is guessed: {' and '.join(guessed)}."
+    for scan in scans:
+        if scan.interpolated_share >= _MANY_INTERPOLATED:
+            yield (
+                Verdict.GOOD,
+                f"About {scan.interpolated_share:.0%} of the {scan.name} scan's slices are interpolated from their "
+                "neighbours, so it is less precise across them than its spacing suggests.",
+            )
+    frames = {_frame_of_reference(scan.volume) for scan in scans}
+    if len(frames) == 1 and "" not in frames:
+        yield (
+            Verdict.GOOD,
+            "The two series already share a frame of reference: unless the patient moved between them, "
+            "they are aligned as they are.",
+        )
+
+
+def _frame_of_reference(volume: Volume) -> str:
+    return str(getattr(volume.source, "tags", {}).get("FrameOfReferenceUID") or "")
+
+
+def bound_findings(fit: LinearFit, recipe: Recipe, start: str) -> Iterator[Finding]:
+    for name in fit.bounds_reached:
+        if limit := getattr(recipe, name):
+            yield (
+                Verdict.CHECK,
+                f"The result ends at the bound of {limit:g} {name.rpartition('_')[2]} from the {start}, and the images "
+                f"would move it farther. If that is plausible, raise {name}.",
+            )
 
 
 def scale_findings(matrix: np.ndarray) -> Iterator[Finding]:

@@ -129,6 +129,14 @@ def optimise_among(
     )
 
 
+def derivatives_along(poses: np.ndarray, changes: np.ndarray, gradients: np.ndarray, radius_mm: float) -> np.ndarray:
+    """From affine gradients (n, 12) at poses to the derivatives (n, m) along changes (n, m, 4, 4) of those poses."""
+    # The kernel's step acts on the samples: a shift, and a linear map as the motion that it causes at their radius.
+    steps = (np.linalg.inv(poses)[:, None] @ changes)[..., :3, :]
+    steps = np.concatenate([steps[..., 3], radius_mm * steps[..., :3].reshape(len(poses), -1, 9)], axis=2)
+    return (steps * gradients[:, None]).sum(axis=2)
+
+
 def _record_of(measure: Measure) -> np.ndarray:
     chosen = record("ChosenMeasure", kind=constant(measure.kernel))
     chosen["settings"][: len(measure.settings)] = measure.settings

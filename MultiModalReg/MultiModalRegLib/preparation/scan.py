@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..geometry.background import measured, padding_value, probe_indices, probe_lines
 from ..geometry.matrices import affine, map_points, nearest_orthogonal
 from ..geometry.volume import Volume, checked_volume
-from .ultrasound import is_ultrasound
+from .modality import modality_of
 
 MIN_SLICES = 2
 _MIN_VOXELS = 64
@@ -23,7 +23,9 @@ _MOST_OVERSAMPLING = 4
 class Scan:
     name: str
     volume: Volume
-    ultrasound: bool
+    modality: str
+    """DICOM's code, such as CT, MR, PT or US."""
+    modality_guessed: bool
     padding: float | None
     mask: Volume | None
     """Of booleans, cut to its content."""
@@ -35,8 +37,19 @@ class Scan:
     """The side of a cube as large as the voxels that count, leaving aside a vast empty surround."""
     spacing_mm: float
     """The middle one of the three spacings that the content resolves, so that thick slices do not count."""
+    interpolated_share: float
+    """Of its slices, the share that is a mere blend of their neighbours."""
     frame_to_ras: np.ndarray
     """A rigid frame that moves with the voxels, at their centre. Work in it does not depend on the header's pose."""
+
+    @property
+    def ultrasound(self) -> bool:
+        return self.modality == "US"
+
+    @property
+    def emission(self) -> bool:
+        """Whether it shows a tracer's uptake, whose extent changes without any tissue moving."""
+        return self.modality in ("PT", "NM")
 
     @cached_property
     def ijk_to_frame(self) -> np.ndarray:
@@ -49,15 +62,18 @@ class Scan:
         return map_points(self.ijk_to_frame, list(product(*ends)))
 
 
-def examine(volume: Volume, name: str, mask: Volume | None = None, padding: str | float = "auto") -> Scan:
+def examine(
+    volume: Volume, name: str, mask: Volume | None = None, padding: str | float = "auto", modality: str = "auto"
+) -> Scan:
     """Check that a volume can be registered. ``padding`` is ``auto``, ``none`` or a value."""
     checked_volume(volume, f"{name} volume")
     if volume.size.min() < MIN_SLICES:
         raise InputError(f"The {name} volume is a single slice, of shape {volume.array.shape}. Give the whole series.")
     bundles = probe_lines(volume.array)
     value = padding_value(volume, bundles) if padding == "auto" else None if padding == "none" else float(padding)
-    ultrasound = is_ultrasound(volume, bundles)
-    if ultrasound and padding == "auto" and value is None:
+    guessed = modality == "auto" and not volume.modality
+    modality = modality_of(volume, bundles) if modality == "auto" else modality
+    if modality == "US" and padding == "auto" and value is None:
         value = 0.0
     box = _whole(volume)
     if mask is not None:
@@ -82,7 +98,28 @@ def examine(volume: Volume, name: str, mask: Volume | None = None, padding: str 
     voxels = min(share * volume.array[box].size, 8 * _content_voxels(ijk, values))
     size_mm = np.cbrt(voxels * abs(np.linalg.det(linear)))
     spacing_mm = float(np.sort(volume.spacing_mm * [_oversampling(lines) for lines in bundles[::-1]])[1])
-    return Scan(name, volume, ultrasound, value, mask, box, values, float(size_mm), spacing_mm, frame_to_ras)
+    return Scan(
+        name=name,
+        volume=volume,
+        modality=modality,
+        modality_guessed=guessed,
+        padding=value,
+        mask=mask,
+        box=box,
+        values=values,
+        size_mm=float(size_mm),
+        spacing_mm=spacing_mm,
+        interpolated_share=_interpolated_share(bundles[0]),
+        frame_to_ras=frame_to_ras,
+    )
+
+
+def _interpolated_share(lines: np.ndarray) -> float:
+    """The share of the slices across these lines at which they all run straight on. Noise bends a measured one."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        slopes = np.diff(lines)
+        straight = np.nansum(np.abs(np.diff(slopes)), axis=0) < 0.1 * np.nansum(np.abs(slopes[:, 1:]), axis=0)
+    return np.count_nonzero(straight) / lines.shape[1]
 
 
 def _oversampling(lines: np.ndarray) -> float:

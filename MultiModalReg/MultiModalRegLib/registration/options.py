@@ -19,6 +19,18 @@ def _padding(side: str) -> Any:
     )
 
 
+def _modality(side: str) -> Any:
+    codes = ("CT", "MR", "PT", "NM", "US")
+    return option(
+        "auto",
+        f"{side.capitalize()} modality",
+        f"What kind of scan the {side} volume is: PT is PET, NM is SPECT and US is ultrasound. "
+        "auto takes what the file declares, or else guesses from the voxels.",
+        choices=("auto", *codes),
+        aliases={code.lower(): code for code in codes} | {"mri": "MR", "pet": "PT", "spect": "NM", "ultrasound": "US"},
+    )
+
+
 @dataclass(frozen=True)
 class Options(CheckedOptions):
     """Keyword arguments of ``register``. ``SETTINGS`` describes each."""
@@ -28,6 +40,13 @@ class Options(CheckedOptions):
         "Model",
         "rigid turns and shifts; affine also scales and shears; deformable also bends.",
         choices=("rigid", "affine", "deformable"),
+    )
+    subjects: str = option(
+        "same",
+        "Subjects",
+        "same is one subject, scanned twice. different is two subjects, or one and a template: "
+        "differences of size and shape are then expected.",
+        choices=("same", "different"),
     )
     preset: str = option(
         "default",
@@ -46,8 +65,23 @@ class Options(CheckedOptions):
     search: str = option(
         "auto",
         "Search",
-        "global tries all poses; local only refines the start. auto is local with an initial transform, else global.",
+        "global tries all poses; local only refines the start. "
+        "auto is local with an initial transform or landmarks, else global.",
         choices=("auto", "global", "local"),
+    )
+    max_shift_mm: str | float = option(
+        "none",
+        "Largest shift",
+        "How far, in mm, the centre of the smaller scan may move from the start. It bounds the linear part.",
+        choices=("none",),
+        limits=(0, math.inf),
+    )
+    max_turn_degrees: str | float = option(
+        "none",
+        "Largest turn",
+        "By how many degrees the moving scan may turn from the start. It bounds the linear part; 0 allows no turn.",
+        choices=("none",),
+        limits=(0, 180),
     )
     node_spacing: str | float = option(
         "auto",
@@ -68,6 +102,8 @@ class Options(CheckedOptions):
         "For deformable: rigid keeps the bone of a CT from bending.",
         choices=("free", "rigid"),
     )
+    fixed_modality: str = _modality("fixed")
+    moving_modality: str = _modality("moving")
     fixed_padding: str | float = _padding("fixed")
     moving_padding: str | float = _padding("moving")
     device: str = option(

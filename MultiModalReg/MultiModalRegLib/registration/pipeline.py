@@ -8,7 +8,15 @@ import numpy as np
 
 from ..compute import DeviceChoice
 from ..compute.progress import Progress
-from ..evaluation.linear_findings import choice_findings, fit_findings, header_findings, motion_of, scale_findings
+from ..evaluation.linear_findings import (
+    bound_findings,
+    choice_findings,
+    fit_findings,
+    header_findings,
+    motion_of,
+    scale_findings,
+    scan_findings,
+)
 from ..evaluation.verdict import Finding, judge
 from ..measures.convergence import Stage
 from ..search.linear import LinearFit, align
@@ -21,6 +29,7 @@ from .deformation import deform
 from .deformation_findings import deformation_findings
 from .problem import Problem
 from .result import Deformation, Result
+from .steering import steering_findings
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +65,15 @@ def find_transform(problem: Problem, pair: Pair, report: Progress) -> tuple[Line
 
 
 def linear_findings(problem: Problem, pair: Pair, fit: LinearFit) -> list[Finding]:
+    matrix = pair.fixed_to_moving(fit.pose)
     return [
         *fit_findings(pair, fit, problem.start_name),
         *choice_findings(fit, problem.options.model),
         *header_findings(problem.fixed.volume, problem.moving.volume),
-        *scale_findings(pair.fixed_to_moving(fit.pose) @ np.linalg.inv(problem.start)),
+        *scan_findings(problem.fixed, problem.moving),
+        *bound_findings(fit, problem.recipe, problem.start_name),
+        *(scale_findings(matrix @ np.linalg.inv(problem.start)) if problem.recipe.same_subject else ()),
+        *(steering_findings(problem.steering, matrix) if problem.steering else ()),
     ]
 
 
@@ -80,10 +93,10 @@ def result_of(
     verdict, reasons = judge(findings)
     motion_mm, motion_degrees, moved = motion_of(solution.linear, problem.fixed, problem.moving)
     return Result(
-        transform=solution.transform,
+        transform=_continued(problem, solution.transform),
         verdict=verdict,
         reasons=(*reasons, moved),
-        rival=None if rival is None else LinearTransform(rival),
+        rival=None if rival is None else _continued(problem, LinearTransform(rival)),
         motion_mm=motion_mm,
         motion_degrees=motion_degrees,
         overlap=overlap,
@@ -97,6 +110,11 @@ def result_of(
         convergence=solution.stages,
         deformation=solution.deformation,
     )
+
+
+def _continued(problem: Problem, transform: Transform) -> Transform:
+    """From the problem's moving scan on to the user's."""
+    return transform if problem.onward is None else problem.onward @ transform
 
 
 def register(*volumes: Any, **keywords: Any) -> Result:

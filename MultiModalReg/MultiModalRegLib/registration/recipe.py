@@ -22,6 +22,9 @@ def choose_recipe(
     ambiguity = 1.0 if one_ultrasound else _ambiguity(fixed, moving)
     deformable = options.model == "deformable"
     return Recipe(
+        fixed_modality=fixed.modality,
+        moving_modality=moving.modality,
+        same_subject=options.subjects == "same",
         resolutions_mm=shared_resolutions(fixed, moving),
         sampled="moving" if sample_moving else "fixed",
         fixed_equalised=equalised[0],
@@ -36,6 +39,8 @@ def choose_recipe(
         near_radii=0.7 if one_ultrasound else 0.2 / max(ambiguity, 0.2),
         near_starts=256 if one_ultrasound else 64,
         local=options.search == "local" or (options.search == "auto" and given_start),
+        max_shift_mm=_bound(options.max_shift_mm),
+        max_turn_degrees=_bound(options.max_turn_degrees),
         # A stretch would strain what must stay rigid, and a doubtful match does not bear six more parameters.
         affine=options.model == "affine" or (deformable and not ambiguity and not rigid_regions),
         deformable=deformable,
@@ -49,3 +54,7 @@ def _ambiguity(*scans: Scan) -> float:
     room = np.interp(larger_mm / smaller_mm, [1.8, 2.3], [0, 1])
     coarseness = np.interp(smaller_mm / max(scan.spacing_mm for scan in scans), [14, 22], [1, 0])
     return float(max(room, coarseness))
+
+
+def _bound(option: str | float) -> float:
+    return np.inf if isinstance(option, str) else option

@@ -6,7 +6,6 @@ from ..evaluation.verdict import Verdict
 from ..measures.convergence import Stage
 from ..search.recipe import Recipe
 from ..transforms.base import Transform
-from ..transforms.linear import LinearTransform
 from .options import Options
 
 
@@ -32,7 +31,7 @@ class Result:
     verdict: Verdict
     reasons: tuple[str, ...]
     """Sentences that explain the verdict, the gravest first. The last one states the motion."""
-    rival: LinearTransform | None
+    rival: Transform | None
     """Another pose that fits about as well or better. Pass it as ``initial`` to try it."""
     motion_mm: float
     """How far the centre of the smaller volume moved from where the headers put it."""

@@ -20,15 +20,22 @@ class Setting:
     help: str
     choices: tuple[str, ...] = ()
     limits: tuple[float, float] | None = None
+    aliases: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Other words for choices, in lower case. They are accepted in any case."""
 
     def checked(self, value: object) -> str | float:
         """The value as the option holds it. Numbers may come as text."""
+        if isinstance(value, str):
+            value = self.aliases.get(value.lower(), value)
+        elif value is None and "none" in self.choices and self.default == "none":
+            value = "none"
         if isinstance(value, str) and value in self.choices:
             return value
         accepted = [repr(choice) for choice in self.choices]
         if self.limits:
             low, high = self.limits
-            accepted.append("a number" if math.isinf(high) else f"a number from {low:g} to {high:g}")
+            span = "" if math.isinf(low) else f" from {low:g} {'on' if math.isinf(high) else f'to {high:g}'}"
+            accepted.append(f"a number{span}")
             try:
                 number = float(value) if isinstance(value, str | Real) and not isinstance(value, bool) else math.nan
             except ValueError:

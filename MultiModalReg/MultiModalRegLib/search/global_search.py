@@ -35,7 +35,8 @@ def search(prior: Prior, report: Progress) -> np.ndarray:
     def optimise(stage: SearchStage, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         report(stages.index(stage) / len(stages), "Searching")
         optima = pair.optimise(poses, stage.measure, max(pair.coarsest - stage.finer, 0), stage.samples, stage.steps)
-        return optima.poses, stage.measure.evidence(optima.values, optima.overlaps, stage.samples)
+        evidence = stage.measure.evidence(optima.values, optima.overlaps, stage.samples)
+        return optima.poses, evidence * prior.bounds.admit(optima.poses)
 
     def select(stage: SearchStage, poses: np.ndarray, scores: np.ndarray) -> list[int]:
         """Near poses, far ones and mirror images each get places, and the start's own optimum always goes on."""
@@ -47,4 +48,5 @@ def search(prior: Prior, report: Progress) -> np.ndarray:
             kept += best_distinct(poses, scores, group, places, pair.distances_mm, pair.resolutions_mm[-1])
         return kept
 
-    return multistart(np.concatenate([prior.start[None], starting_poses(prior, effort)]), stages, optimise, select)
+    starts = np.concatenate([prior.start[None], prior.bounds.drawn_in(starting_poses(prior, effort))])
+    return multistart(starts, stages, optimise, select)

@@ -40,6 +40,8 @@ class LinearFit:
     overlap: float
     stages: list[Stage]
     affine: bool
+    bounds_reached: tuple[str, ...] = ()
+    """The names of the bounds that stopped it."""
     disputed_by: str | None = None
     """The automatic metric, if the chosen one ends far from it. Its pose is then the rival."""
 
@@ -88,4 +90,7 @@ def _fit(prior: Prior, match: Match, metric: str, report: Progress) -> LinearFit
         if _STEADIER * other.drift_mm < fine.drift_mm:
             name, fine = "mi", replace(other, stages=fine.stages + other.stages)
     pose = prior.restrained(fine.pose) if match.choice.held else fine.pose
-    return LinearFit(pose, match, name, fine.measure, fine.score, pair.overlap(pose), fine.stages, affine)
+    reached = prior.bounds.exceeded(pose)
+    if reached:
+        pose = prior.bounds.best_within(pose, fine.measure)
+    return LinearFit(pose, match, name, fine.measure, fine.score, pair.overlap(pose), fine.stages, affine, reached)

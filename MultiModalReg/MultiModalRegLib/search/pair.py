@@ -6,7 +6,7 @@ import numpy as np
 
 from ..compute import Workspace
 from ..geometry.pose_distance import PoseDistance
-from ..measures.ascent import Ascent, Optima, optimise
+from ..measures.ascent import Ascent, Optima, derivatives_along, optimise
 from ..measures.measures import Measure, MutualInformation
 from ..preparation.prepared import PreparedScan, prepare
 from ..preparation.scan import Scan
@@ -49,6 +49,14 @@ class Pair:
         drawn = self.source.samples(level, samples, measure.patch_voxels)
         channels = self.target.channels(level, measure.gradient_magnitude)
         return optimise(self.workspace, drawn, channels, poses, measure, ascent)
+
+    def derivatives(
+        self, pose: np.ndarray, changes: np.ndarray, measure: Measure, level: int, samples: int
+    ) -> np.ndarray:
+        """Of the measure at a pose, along each of some changes (n, 4, 4) of that matrix."""
+        gradients = self.optimise(pose[None], measure, level, samples, affine=True).gradients
+        assert gradients is not None
+        return derivatives_along(pose[None], changes[None], gradients, self.source.density.radius_mm)[0]
 
     def overlap(self, pose: np.ndarray) -> float:
         """The share of the source's structure that the target covers."""

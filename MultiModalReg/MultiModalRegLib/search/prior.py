@@ -1,10 +1,12 @@
 """What the starting pose is worth as evidence."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..geometry.matrices import determinants, part_way
+from .bounds import Bounds
 from .pair import Pair
 
 
@@ -13,6 +15,10 @@ class Prior:
     pair: Pair
     start: np.ndarray
     """The pose of the headers, or the user's."""
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        return Bounds(self.pair, self.start)
 
     @property
     def reach_mm(self) -> float:

@@ -7,6 +7,10 @@ from ..measures.measures import MEASURES, LocalCorrelation, Measure
 
 @dataclass(frozen=True)
 class Recipe:
+    fixed_modality: str
+    """DICOM's code: the one given or declared, or else the guess."""
+    moving_modality: str
+    same_subject: bool
     resolutions_mm: tuple[float, ...]
     """Of the pyramids' levels, from fine to coarse."""
     sampled: str
@@ -29,6 +33,9 @@ class Recipe:
     """How many of the search's starts lie around the start."""
     local: bool
     """Whether the result is what the start leads to. The search then only looks for rivals."""
+    max_shift_mm: float
+    """From the start; infinite without a bound."""
+    max_turn_degrees: float
     affine: bool
     """Whether scale and shear are tried."""
     deformable: bool

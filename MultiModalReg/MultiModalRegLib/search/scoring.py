@@ -46,6 +46,7 @@ def score_finalists(prior: Prior, found: np.ndarray, rng: np.random.Generator) -
     pair, local, samples = prior.pair, prior.pair.recipe.scoring_measure, _samples(prior.pair)
     first = scored(pair, np.concatenate([prior.start[None], found]), samples, SCHEDULE.steps)
     eligible = np.arange(len(first.poses)) < 2 if pair.recipe.local else ~prior.mirrored(first.poses)
+    eligible[2:] &= prior.bounds.admit(first.poses[2:])
     leader = first.poses[best_of(first.scores, eligible)]
     probes, wide = perturbed(pair, leader, rng, SCHEDULE.probes, SCHEDULE.probe_spread), slice(SCHEDULE.wide_probes)
     probes[wide] = pair.optimise(probes[wide], local, pair.coarsest, samples // 4, SCHEDULE.probe_steps).poses
@@ -53,7 +54,10 @@ def score_finalists(prior: Prior, found: np.ndarray, rng: np.random.Generator) -
     neighbours = np.concatenate([leader[None], around.poses[np.argsort(-around.values)]])
     neighbours = neighbours[pair.distances_mm.distinct(neighbours, pair.resolutions_mm[-1])]
     second = scored(pair, neighbours[: SCHEDULE.neighbours], samples, SCHEDULE.steps)
-    return Scored(*(np.concatenate(both) for both in zip(first, second, strict=True)))
+    both = Scored(*(np.concatenate(each) for each in zip(first, second, strict=True)))
+    admitted = prior.bounds.admit(both.poses)
+    admitted[:2] = True
+    return Scored(*(each[admitted] for each in both))
 
 
 def candidates_of(prior: Prior, finalists: Scored) -> Candidates:

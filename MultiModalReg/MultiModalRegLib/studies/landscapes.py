@@ -16,7 +16,7 @@ from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
 from ..geometry.matrices import affine, map_points, nearest_orthogonal
 from ..geometry.volume import Volume
-from ..measures.ascent import Ascent, Tables, optimise, optimise_among
+from ..measures.ascent import Ascent, Tables, derivatives_along, optimise, optimise_among
 from ..measures.measures import MEASURES, Measure
 from ..preparation.samples import Samples
 from ..preparation.scan import Scan, examine
@@ -123,10 +123,8 @@ def _engine(
     for part in launches(len(poses), count, report):
         found = optimise(pair.workspace, drawn, target, poses[part], measure, Ascent(affine=True))
         values[part], gradients[part] = np.where(found.overlaps > 0, found.values, np.nan), found.gradients
-    # The kernel's step acts on the samples: a shift, and a linear map as the motion that it causes at their radius.
-    steps = (np.linalg.inv(poses)[:, None] @ changes)[..., :3, :]
-    steps = np.concatenate([steps[..., 3], drawn.radius_mm * steps[..., :3].reshape(len(poses), -1, 9)], axis=2)
-    return values, np.where(np.isnan(values)[:, None], np.nan, (steps * gradients[:, None]).sum(axis=2))
+    slopes = derivatives_along(poses, changes, gradients, drawn.radius_mm)
+    return values, np.where(np.isnan(values)[:, None], np.nan, slopes)
 
 
 def _classic(

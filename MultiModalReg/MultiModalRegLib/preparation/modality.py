@@ -1,0 +1,91 @@
+"""Telling what kind of scan a volume is, since files other than DICOM do not say."""
+
+import numpy as np
+
+from ..geometry.background import AIR_HU, probe_indices
+from ..geometry.volume import Volume
+
+_SYNONYMS = {"IVUS": "US"}
+_RUN = 8
+
+
+def modality_of(volume: Volume, bundles: list[np.ndarray]) -> str:
+    """DICOM's code: the declared one, or else a guess among CT, MR, PT and US. ``bundles`` are its probe lines."""
+    if volume.modality:
+        return _SYNONYMS.get(volume.modality, volume.modality)
+    values = volume.array[tuple(probe_indices(volume.array.shape))].astype(np.float64)
+    values = values[np.isfinite(values)]
+    if not values.size or values.min() == values.max():
+        return "MR"
+    low, high = np.percentile(values, [1, 99.8])
+    if _in_hounsfield_units(values, low, high):
+        return "CT"
+    bright = values[values > values.mean()]
+    tissue = float(np.median(bright))
+    if low < -0.05 * high or tissue <= 0:
+        return "MR"
+    if volume.size.min() > 2 * _RUN and _is_fan_of_speckle(bundles, tissue):
+        return "US"
+    return "PT" if _is_emission_scan(volume, bundles, high / tissue) else "MR"
+
+
+def _in_hounsfield_units(values: np.ndarray, low: float, high: float) -> bool:
+    """A CT has air or at least fat below zero, and soft tissue just above."""
+    return bool(low < -50 and 0 < high < -10 * AIR_HU and np.mean((values > -150) & (values < 100)) > 0.002)
+
+
+def _is_emission_scan(volume: Volume, bundles: list[np.ndarray], peak: float) -> bool:
+    """PET and SPECT are blurred over several voxels, and either have hot spots or are coarser than any such MR.
+
+    ``peak`` is the highest values as a multiple of the tissue's.
+    """
+    slopes = [np.nan_to_num(np.diff(lines), posinf=0, neginf=0) for lines in bundles]
+    continued = [(each[:, 1:] * each[:, :-1]).sum() / max(np.square(each).sum(), 1e-300) for each in slopes]
+    if peak > 4.5:
+        return bool(np.mean(continued) > 0.2)
+    return bool(np.mean(continued) > 0.4 and np.median(volume.spacing_mm) >= 2)
+
+
+def _is_fan_of_speckle(bundles: list[np.ndarray], tissue: float) -> bool:
+    """An extracted organ lies among zeros too, but is round and has little grain."""
+    if any((lines < 0).any() or not 0.25 < np.mean(lines == 0) < 0.97 for lines in bundles):
+        return False
+    # Speckle has the same grain along every axis, and slices do not.
+    grains = [_grain(lines, tissue / 10) for lines in bundles]
+    if not 0.03 < max(grains) < 1.6 * min(grains):
+        return False
+    ways = [way for lines in bundles for way in (lines, lines[:, ::-1])]
+    if np.median([_flat_share(way > tissue / 4) for way in ways]) > 0.06:
+        return True
+    # A cone has no flat side, so its speckle must be unsmoothed, and begin at once.
+    entries = np.concatenate([_starts_at_once(way) for way in ways])
+    return bool(min(grains) > 0.15 and entries.size >= 100 and entries.mean() >= 0.6)
+
+
+def _flat_share(inside: np.ndarray) -> float:
+    """Of a square bundle of lines, the share that enter the content through a flat face."""
+    side = round(len(inside) ** 0.5)
+    entries = inside.argmax(axis=1).reshape(side, side)
+    depths = np.where(entries > 0, entries * side / inside.shape[1], np.nan)
+    middle = 2 * depths[2:-2, 2:-2]
+    bends = np.maximum(
+        np.abs(depths[4:, 2:-2] + depths[:-4, 2:-2] - middle), np.abs(depths[2:-2, 4:] + depths[2:-2, :-4] - middle)
+    )
+    return np.count_nonzero(bends < 0.25) / max(np.count_nonzero(np.isfinite(bends)), 1)
+
+
+def _starts_at_once(lines: np.ndarray) -> np.ndarray:
+    """For each line that enters from zeros: whether it is at its level after one voxel, which a cut may share."""
+    entry = (lines != 0).argmax(axis=1)
+    usable = np.flatnonzero((entry > 0) & (entry + _RUN <= lines.shape[1]))
+    run = lines[usable[:, None], entry[usable, None] + np.arange(_RUN)]
+    return (run > 0).all(axis=1) & (run[:, 1:3].mean(axis=1) >= 0.6 * run[:, 4:].mean(axis=1))
+
+
+def _grain(lines: np.ndarray, least: float) -> float:
+    """How far a voxel typically is from those four voxels away on either side, as a share of its value."""
+    before, middle, after = lines[:, :-8], lines[:, 4:-4], lines[:, 8:]
+    counted = (before > least) & (middle > least) & (after > least)
+    if not counted.any():
+        return 0.0
+    return float(np.median(np.abs(np.log(middle[counted] ** 2 / (before[counted] * after[counted]))))) / 2
