@@ -22,10 +22,20 @@ from ...geometry.volume import Volume, checked_volume
 from ..atomic import checked_folder, replacing_folder
 from ..files import LPS_SIGNS, FilePath, contents
 from .frames import normal_of
-from .objects import MAKER, code, decimals, declare_character_set, item, new_series, save_instance, take_over
+from .objects import (
+    MAKER,
+    code,
+    decimals,
+    declare_character_set,
+    item,
+    new_series,
+    save_instance,
+    slice_axes,
+    take_over,
+)
 from .source import Source, source_of
 
-_SLICE_NAME = re.compile(r"slice\d{5,}\.dcm")
+_OWN_NAME = re.compile(r"(slice\d{5,}|rtstruct|seg|rtdose)\.dcm")
 _INT16 = np.iinfo(np.int16)
 
 
@@ -41,9 +51,7 @@ def write_dicom_series(volume: Volume, folder: FilePath, *, fixed: Volume, movin
         raise InputError("The volume is still on the moving grid. Give resample(moving, transform, like=fixed).")
     check_series_folder(folder, fixed, moving)
     ijk_to_lps = np.diag(LPS_SIGNS) @ volume.ijk_to_ras[:3]
-    directions = (ijk_to_lps[:, :2] / volume.spacing_mm[:2]).T
-    if abs(directions[0] @ directions[1]) > 1e-3 or max(volume.size) >= 2**16:
-        raise InputError("DICOM needs rectangular slices and fewer than 65,536 voxels on each axis. Use another grid.")
+    directions = slice_axes(volume)
     normal = normal_of(directions)
 
     with warnings.catch_warnings(action="ignore"), replacing_folder(folder) as draft:
@@ -77,7 +85,7 @@ def check_series_folder(folder: FilePath, *inputs: Volume) -> None:
 
 
 def _own_series(path: Path) -> str | None:
-    if not (_SLICE_NAME.fullmatch(path.name) and path.is_file()):
+    if not (_OWN_NAME.fullmatch(path.name) and path.is_file()):
         return None
     try:
         tags = pydicom.dcmread(path, stop_before_pixels=True)

@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset
-from pydicom.uid import ExplicitVRLittleEndian, generate_uid
+from pydicom.uid import UID, ExplicitVRLittleEndian, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
 from ... import __version__
+from ...errors import InputError
+from ...geometry.volume import Volume
+from ..atomic import replacing
+from ..files import LPS_SIGNS, FilePath
 from .source import KEPT_TAGS, Source
 
 MAKER = "MultiModalReg"
@@ -32,6 +36,27 @@ def code(value: str, meaning: str) -> list[Dataset]:
 def decimals(values: Iterable[float] | np.ndarray) -> list[str]:
     """Numbers within the 16 characters of a decimal string."""
     return [format_number_as_ds(float(value) + 0.0) for value in values]
+
+
+def text(value: str, longest: int = 64) -> str:
+    """As a DICOM string can hold it: one line, without the backslash that separates values."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in value.replace("\\", "/"))
+    return printable.strip()[:longest]
+
+
+def slice_axes(grid: Volume) -> np.ndarray:
+    """The LPS directions along a grid's rows and columns, if DICOM can hold its slices."""
+    directions = (grid.ijk_to_ras[:3, :2] / grid.spacing_mm[:2]).T * LPS_SIGNS
+    if abs(directions[0] @ directions[1]) > 1e-3 or max(grid.size) >= 2**16:
+        raise InputError("DICOM needs rectangular slices and fewer than 65,536 voxels on each axis. Use another grid.")
+    return directions
+
+
+def reference(kind: str, uid: str, frames: int | list[int] | None = None) -> Dataset:
+    instance = item(ReferencedSOPClassUID=kind, ReferencedSOPInstanceUID=uid)
+    if frames:
+        instance.ReferencedFrameNumber = frames
+    return instance
 
 
 def new_uid() -> str:
@@ -79,14 +104,21 @@ def new_series(kind: str, modality: str, description: str, *, study: Source, fra
 def declare_character_set(dataset: Dataset) -> None:
     """Name UTF-8 only where it is needed, as older planning systems refuse it."""
     texts = (element.value for element in dataset.iterall() if element.VR in ("PN", "LO", "SH", "ST", "LT", "UT", "UC"))
-    if not all(str(text).isascii() for text in texts):
+    if not all(str(value).isascii() for value in texts):
         dataset.SpecificCharacterSet = "ISO_IR 192"
 
 
-def save_instance(dataset: Dataset, path: Path) -> None:
+def save_object(dataset: Dataset, path: FilePath, syntax: UID = ExplicitVRLittleEndian) -> None:
+    """Write an object that is one file. An existing file is replaced atomically."""
+    declare_character_set(dataset)
+    with replacing(path) as draft:
+        save_instance(dataset, draft, syntax)
+
+
+def save_instance(dataset: Dataset, path: Path, syntax: UID = ExplicitVRLittleEndian) -> None:
     """Write the dataset under a new instance UID."""
     dataset.SOPInstanceUID = new_uid()
-    dataset.file_meta = FileMetaDataset(item(TransferSyntaxUID=ExplicitVRLittleEndian))
+    dataset.file_meta = FileMetaDataset(item(TransferSyntaxUID=syntax))
     try:
         dataset.save_as(path, enforce_file_format=True)
     except OSError as error:

@@ -39,7 +39,7 @@ def _files(path: Path) -> Iterator[ImageFile]:
     scratch = Scratch()
     if path.is_dir() or path.name.upper() == "DICOMDIR":
         # A DICOMDIR's index goes stale when files are copied or renamed; the files themselves do not.
-        yield from _images(_loose(_walk(path if path.is_dir() else path.parent), scratch))
+        yield from _images(_loose(walk(path if path.is_dir() else path.parent), scratch))
         return
     with reading(path):
         packed = is_archive(path)
@@ -106,7 +106,7 @@ def _is_finished_file(path: Path) -> bool:
     return path.is_file() and not path.name.startswith(DRAFT_PREFIX)
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def walk(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.")
 
