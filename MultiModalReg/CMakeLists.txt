@@ -59,29 +59,43 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/evaluation/verdict.py
   MultiModalRegLib/geometry/__init__.py
   MultiModalRegLib/geometry/background.py
+  MultiModalRegLib/geometry/boxes.py
+  MultiModalRegLib/geometry/contours.py
   MultiModalRegLib/geometry/headers.py
   MultiModalRegLib/geometry/kinds.py
   MultiModalRegLib/geometry/landmarks.py
   MultiModalRegLib/geometry/matrices.py
   MultiModalRegLib/geometry/motions.py
+  MultiModalRegLib/geometry/polygons.py
   MultiModalRegLib/geometry/pose_distance.py
   MultiModalRegLib/geometry/rotations.py
+  MultiModalRegLib/geometry/slabs.py
+  MultiModalRegLib/geometry/stacking.py
+  MultiModalRegLib/geometry/structures.py
   MultiModalRegLib/geometry/volume.py
   MultiModalRegLib/io/__init__.py
   MultiModalRegLib/io/archives.py
   MultiModalRegLib/io/atomic.py
   MultiModalRegLib/io/dicom/__init__.py
   MultiModalRegLib/io/dicom/assembly.py
+  MultiModalRegLib/io/dicom/colours.py
   MultiModalRegLib/io/dicom/compressed.py
   MultiModalRegLib/io/dicom/derived.py
+  MultiModalRegLib/io/dicom/dose.py
   MultiModalRegLib/io/dicom/frames.py
   MultiModalRegLib/io/dicom/image_file.py
+  MultiModalRegLib/io/dicom/items.py
   MultiModalRegLib/io/dicom/objects.py
   MultiModalRegLib/io/dicom/registration.py
+  MultiModalRegLib/io/dicom/rtstruct.py
   MultiModalRegLib/io/dicom/scanning.py
+  MultiModalRegLib/io/dicom/seg_reading.py
+  MultiModalRegLib/io/dicom/seg_writing.py
   MultiModalRegLib/io/dicom/slices.py
   MultiModalRegLib/io/dicom/source.py
   MultiModalRegLib/io/dicom/stacks.py
+  MultiModalRegLib/io/dicom/structure_objects.py
+  MultiModalRegLib/io/dicom/structure_tags.py
   MultiModalRegLib/io/files.py
   MultiModalRegLib/io/formats.py
   MultiModalRegLib/io/itk_images.py
@@ -94,6 +108,8 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/notes.py
   MultiModalRegLib/io/other_formats.py
   MultiModalRegLib/io/point_files.py
+  MultiModalRegLib/io/segmentation_files.py
+  MultiModalRegLib/io/structures.py
   MultiModalRegLib/io/tables.py
   MultiModalRegLib/io/tiff.py
   MultiModalRegLib/io/transform_files.py
@@ -114,9 +130,14 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/jobs/stitching.py
   MultiModalRegLib/jobs/transform_inputs.py
   MultiModalRegLib/masks/__init__.py
+  MultiModalRegLib/masks/carrying.py
+  MultiModalRegLib/masks/cover.py
   MultiModalRegLib/masks/ellipse_files.py
   MultiModalRegLib/masks/ellipses.py
+  MultiModalRegLib/masks/levels.py
   MultiModalRegLib/masks/regions.py
+  MultiModalRegLib/masks/structure_files.py
+  MultiModalRegLib/masks/tracing.py
   MultiModalRegLib/measures/__init__.py
   MultiModalRegLib/measures/ascent.py
   MultiModalRegLib/measures/convergence.py
