@@ -1,7 +1,9 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
+from Testing import windows_names
 
 import MultiModalRegLib as mmr
 
@@ -9,7 +11,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "linux: needs Linux's signals, limits, permissions or file names")
+    if sys.platform == "win32":
+        windows_names.install()
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("It needs Linux.")
     if item.get_closest_marker("gpu"):
         try:
             mmr.select_device("cuda")

@@ -17,11 +17,7 @@ def study(pair):
     """Both scans in one folder that is named for the patient."""
     Path("Doe").mkdir()
     for number, volume in enumerate((pair.fixed, pair.moving), 1):
-        lps = np.diag([-1, -1, 1]) @ volume.ijk_to_ras[:3]
-        positions = [lps @ (0, 0, k, 1) for k in range(len(volume.array))]
-        geometry = positions, (lps[:, :3] / volume.spacing_mm).T, volume.spacing_mm[:2]
-        tags = {"SeriesNumber": number, "Modality": volume.modality, "PatientID": "PID-4711"}
-        for index, dataset in enumerate(scanner.series(volume.array, *geometry, **tags)):
+        for index, dataset in enumerate(scanner.series_of(volume, SeriesNumber=number, PatientID="PID-4711")):
             dataset.save_as(f"Doe/{number}-{index}.dcm", enforce_file_format=True)
 
 

@@ -3,10 +3,9 @@
 import re
 import shlex
 
-import numpy as np
 import slicer
+from Testing.extension.examples import add_example_nodes
 from Testing.extension.update_lists import ROOT
-from Testing.scene import mrml
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.phantoms.torso import pet_ct_pair
@@ -17,16 +16,7 @@ def examples(language):
 
 
 def test_console_examples(session, scene, application, capsys):
-    pair = pet_ct_pair(size=(56, 42, 50))
-    implant = mrml.segmentation_node(session, np.ones((30, 30, 30)), np.eye(4))
-    implant.SetName("Segmentation")
-    implant.GetSegmentation().GetNthSegment(0).SetName("Implant")
-    mrml.point_list(scene, pair.points).SetName("CT points")
-    mrml.point_list(scene, pair.truth(pair.points)).SetName("PET points")
-    mrml.box_node(scene, (0, -50, 0), (40, 50, 280)).SetName("Spine")
-    sequence, _, shown = mrml.sequence_of(scene, [(pair.moving.array, pair.moving.ijk_to_ras)] * 2)
-    sequence.SetName("Dynamic PET")
-    shown.SetName("Frame")
+    add_example_nodes(session)
     console = {"slicer": slicer}
     for example in examples("python"):
         exec(example, console)

@@ -1,6 +1,7 @@
-"""Writes DICOM series as a scanner would, with pydicom alone."""
+"""Writes DICOM series as a scanner would, without the library."""
 
 import numpy as np
+import pydicom
 from pydicom import Dataset, FileMetaDataset
 from pydicom import uid as uids
 
@@ -70,6 +71,13 @@ def series(voxels, positions=None, axes=AXIAL, spacing=(0.8, 1.25), **values):
     ]
 
 
+def series_of(volume, **values):
+    lps = np.diag([-1, -1, 1]) @ volume.ijk_to_ras[:3]
+    positions = [lps @ (0, 0, k, 1) for k in range(len(volume.array))]
+    axes = (lps[:, :3] / volume.spacing_mm).T
+    return series(volume.array, positions, axes, volume.spacing_mm[:2], Modality=volume.modality, **values)
+
+
 def enhanced(slices):
     """Classic slices as one enhanced multi-frame dataset."""
     first = slices[0]
@@ -98,6 +106,28 @@ def enhanced(slices):
         for piece in slices
     ]
     return dataset
+
+
+def transcode(path, syntax):
+    """With pydicom's encoders, or for the syntaxes that they lack, with SimpleITK's."""
+    import SimpleITK as sitk
+
+    dataset = pydicom.dcmread(path)
+    if syntax in (uids.RLELossless, uids.JPEGLSLossless):
+        dataset.compress(syntax, generate_instance_uid=False)
+    else:
+        compressor = {uids.JPEGLosslessSV1: "JPEG", uids.JPEG2000Lossless: "JPEG2000"}[syntax]
+        writer = sitk.ImageFileWriter()
+        writer.SetImageIO("GDCMImageIO")
+        writer.SetFileName(str(path.with_suffix(".dcm")))
+        writer.SetUseCompression(True)
+        writer.SetCompressor(compressor)
+        writer.Execute(sitk.GetImageFromArray(dataset.pixel_array))
+        encoded = pydicom.dcmread(path.with_suffix(".dcm"))
+        path.with_suffix(".dcm").unlink()
+        assert encoded.file_meta.TransferSyntaxUID == syntax
+        dataset["PixelData"], dataset.file_meta.TransferSyntaxUID = encoded["PixelData"], syntax
+    dataset.save_as(path)
 
 
 def save(datasets, folder, prefix="IM"):

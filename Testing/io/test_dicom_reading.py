@@ -2,7 +2,6 @@ import copy
 import struct
 
 import numpy as np
-import pydicom
 import pytest
 import SimpleITK as sitk
 from hypothesis import given, settings
@@ -12,7 +11,7 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 from Testing.io import scanner
 from Testing.io.outside_readers import FLIP, itk_ijk_to_ras
-from Testing.io.scanner import noise, save, series, tags
+from Testing.io.scanner import noise, save, series, tags, transcode
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import map_points
@@ -228,26 +227,6 @@ def test_whole_rescaled_values_stay_exact(tmp_path, top, intercept):
     volume = mmr.read_volume(save(series(voxels, RescaleSlope=1, RescaleIntercept=intercept), tmp_path))
     assert volume.array.dtype.kind in "iu"
     assert np.array_equal(volume.array, voxels.astype(int) + intercept)
-
-
-def transcode(path, syntax):
-    """With pydicom's encoders, or for the syntaxes that they lack, with SimpleITK's."""
-    dataset = pydicom.dcmread(path)
-    if syntax in (uids.RLELossless, uids.JPEGLSLossless):
-        dataset.compress(syntax, generate_instance_uid=False)
-    else:
-        compressor = {uids.JPEGLosslessSV1: "JPEG", uids.JPEG2000Lossless: "JPEG2000"}[syntax]
-        writer = sitk.ImageFileWriter()
-        writer.SetImageIO("GDCMImageIO")
-        writer.SetFileName(str(path.with_suffix(".dcm")))
-        writer.SetUseCompression(True)
-        writer.SetCompressor(compressor)
-        writer.Execute(sitk.GetImageFromArray(dataset.pixel_array))
-        encoded = pydicom.dcmread(path.with_suffix(".dcm"))
-        path.with_suffix(".dcm").unlink()
-        assert encoded.file_meta.TransferSyntaxUID == syntax
-        dataset["PixelData"], dataset.file_meta.TransferSyntaxUID = encoded["PixelData"], syntax
-    dataset.save_as(path)
 
 
 @pytest.mark.parametrize(

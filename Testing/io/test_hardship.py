@@ -15,8 +15,6 @@ from Testing.io import scanner
 import MultiModalRegLib as mmr
 from MultiModalRegLib.io.atomic import replacing, replacing_all, replacing_folder
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
-
 OUTPUTS = ["v.nrrd", "v.mha", "v.nii", "v.nii.gz", "t.h5", "t.tfm", "t.mat", "reg.dcm", "series"]
 WRITER = """
 import os, resource, signal, sys
@@ -74,7 +72,7 @@ def run(script, *arguments, folder):
     return done.stdout.splitlines()
 
 
-@linux_only
+@pytest.mark.linux
 @pytest.mark.parametrize("killed", [False, True], ids=["full disk", "kill"])
 def test_a_failed_write_keeps_the_old_output(tmp_path, killed):
     """A limit on file size fails a write half-way as a full disk does, or, by default, kills the process there."""
@@ -86,7 +84,7 @@ def test_a_failed_write_keeps_the_old_output(tmp_path, killed):
     assert len(mmr.list_series(out)) == 1
 
 
-@linux_only
+@pytest.mark.linux
 def test_huge_claims_are_refused_under_a_memory_cap(tmp_path):
     causes = {}
     for side, cause in ((1000, "truncated"), (2000, "limit")):
@@ -143,7 +141,7 @@ def test_an_interrupt_leaves_nothing(tmp_path, writing):
     assert not list(tmp_path.iterdir())
 
 
-@linux_only
+@pytest.mark.linux
 def test_links_and_permissions_survive(tmp_path):
     (tmp_path / "real").write_text("old")
     (tmp_path / "real").chmod(0o600)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ..errors import DeviceError
 
-OLDEST_CARD = {12: (5, 0), 13: (7, 5)}
-"""For each supported CUDA release, the lowest compute capability that it compiles for."""
+OLDEST_CARD = {12: (6, 0), 13: (7, 5)}
+"""For each supported CUDA release, the lowest compute capability that the kernels are built for."""
 
 _NO_CARD = (34, 100)  # CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE
 _CAPABILITY_ATTRIBUTES = (75, 76)
