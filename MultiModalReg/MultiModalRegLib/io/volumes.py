@@ -40,7 +40,7 @@ def _read(source: Path, series: str | int | None, option: str | None) -> Volume:
 
         return dicom.read(source, series, option)
     if series is not None:
-        raise _no_series(source)
+        raise no_series(source)
     return entry.read(source)
 
 
@@ -50,11 +50,11 @@ def list_series(path: FilePath) -> dict[str, str]:
 
     source = existing(path)
     if is_image_file(source):
-        raise _no_series(source)
+        raise no_series(source)
     return {key: stack.description for key, stack in dicom.find_stacks(source).items()}
 
 
-def _no_series(path: Path) -> InputError:
+def no_series(path: Path) -> InputError:
     message = f"{path} is not DICOM, so it has no series to choose from."
     return InputError(message, path=path, public="It is not DICOM, so it has no series to choose from.")
 
@@ -73,13 +73,15 @@ def write_volume(volume: Volume, path: FilePath) -> None:
     check_volume_name(path, volume)
     entry = format_of(as_path(path))
     assert entry and entry.write
-    dtype = volume.array.dtype.newbyteorder("=")
-    if dtype.kind == "b":
-        dtype = np.dtype(np.uint8)
-    elif dtype.kind == "f":
-        dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
     with replacing(path) as draft:
-        entry.write(volume, volume.array.astype(dtype, copy=False), draft)
+        entry.write(volume, volume.array.astype(file_type(volume.array.dtype), copy=False), draft)
+
+
+def file_type(dtype: np.dtype) -> np.dtype:
+    """The nearest type that image files can hold."""
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
 
 
 def check_volume_name(path: FilePath, grid: Volume | None = None) -> str:

@@ -75,13 +75,13 @@ struct FrameReading {
 struct SampleFrames {
     Level level;  // of the first frame; the others follow it in memory
     int margin[3];
+    float compression;  // from 0 for linear intensities to 1 for their square roots
     Samples points;
     const FrameReading* readings;
     float* out;  // [reading][4][count], the planes of `Samples`
 };
 
 // Samples of many frames, all at the same points of their template, with one team for each chunk of each reading.
-// Intensities are compressed by a square root, as those of the template are.
 KERNEL(sample_frames, SampleFrames) {
     const int count = args.points.count, chunks = (count + CHUNK - 1) / CHUNK, first = team % chunks * CHUNK;
     const FrameReading frame = args.readings[team / chunks];
@@ -101,6 +101,6 @@ KERNEL(sample_frames, SampleFrames) {
             store(out + axis * count, point[axis]);
         }
         const Real share = clamped(reading.value * frame.gain + frame.offset, 0, 1);
-        store(out + 3 * count, valid ? square_root(share) * (float)BRIGHTEST : splat(-1.f));
+        store(out + 3 * count, valid ? mix(share, square_root(share), splat(args.compression)) * (float)BRIGHTEST : splat(-1.f));
     }
 }

@@ -31,7 +31,7 @@ def read(path: Path, series: str | int | None = None, option: str | None = None)
     """``option`` is how the user can choose a series, if at all."""
     stacks = find_stacks(path)
     with reading(path), warnings.catch_warnings(action="ignore"):
-        return assemble(_chosen(stacks, series, option))
+        return assemble(chosen_stack(stacks, series, option))
 
 
 def _no_images(path: Path) -> InputError:
@@ -41,29 +41,34 @@ def _no_images(path: Path) -> InputError:
     return not_a_volume(path, archived_names(path))
 
 
-def _chosen(stacks: dict[str, Stack], series: str | int | None, option: str | None) -> Stack:
+def matching_stacks(stacks: dict[str, Stack], series: str | int | None) -> dict[str, Stack]:
     matches = stacks
     if series is not None:
         wanted = str(series).strip().replace(",", ".")  # A spreadsheet may take a key for a decimal number.
         matches = {key: stack for key, stack in stacks.items() if wanted in (key, key.split(".")[0], stack.series_uid)}
         if not matches:
             raise InputError(
-                f"There is no series {wanted}. Choose one of: {_listing(stacks)}.", public="It has no such series."
+                f"There is no series {wanted}. Choose one of: {listing(stacks)}.", public="It has no such series."
             )
     # Scouts and screenshots lie beside most scans, and nobody means them.
-    matches = {key: stack for key, stack in matches.items() if stack.is_scan} or matches
+    return {key: stack for key, stack in matches.items() if stack.is_scan} or matches
+
+
+def chosen_stack(stacks: dict[str, Stack], series: str | int | None, option: str | None) -> Stack:
+    matches = matching_stacks(stacks, series)
     if len(matches) > 1:
         remedy = (
             f"Choose one by its key, with {option}" if option else "Give a file of one of them, or a folder with one"
         )
         raise InputError(
-            f"It holds {len(matches)} volumes. {remedy}: {_listing(matches)}.",
+            f"It holds {len(matches)} volumes. {remedy}: {listing(matches)}. "
+            "If they are the frames of a time series, the command motion or read_time_series takes them all.",
             public="It holds several volumes, and none is chosen.",
         )
     return next(iter(matches.values()))
 
 
-def _listing(stacks: dict[str, Stack]) -> str:
+def listing(stacks: dict[str, Stack]) -> str:
     lines = [f"[{key}] {stack.description}" for key, stack in stacks.items()]
     if len(lines) > _MOST_LISTED:
         lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED} more, which 'multimodalreg series' lists"]

@@ -50,26 +50,29 @@ def write_dicom_series(volume: Volume, folder: FilePath, *, fixed: Volume, movin
     if np.allclose(volume.ijk_to_ras, moving.ijk_to_ras) and not np.allclose(volume.ijk_to_ras, fixed.ijk_to_ras):
         raise InputError("The volume is still on the moving grid. Give resample(moving, transform, like=fixed).")
     check_series_folder(folder, fixed, moving)
+    with warnings.catch_warnings(action="ignore"), replacing_folder(folder) as draft:
+        write_slices(volume, series_header(content, frame, len(volume.array)), content, draft)
+
+
+def write_slices(volume: Volume, dataset: Dataset, content: Source, folder: Path, earlier: int = 0) -> None:
+    """A file for each slice, with the tags of ``dataset``. ``earlier`` slices of the series come before them."""
     ijk_to_lps = np.diag(LPS_SIGNS) @ volume.ijk_to_ras[:3]
     directions = slice_axes(volume)
     normal = normal_of(directions)
-
-    with warnings.catch_warnings(action="ignore"), replacing_folder(folder) as draft:
-        dataset = _header(content, frame, len(volume.array))
-        dataset.Rows, dataset.Columns = volume.array.shape[1:]
-        dataset.PixelSpacing = decimals(volume.spacing_mm[1::-1])
-        dataset.ImageOrientationPatient = decimals(directions.ravel())
-        (dataset.SliceThickness,) = decimals([abs(ijk_to_lps[:, 2] @ normal)])
-        declare_character_set(dataset)
-        for k, (pixels, slope, padding) in enumerate(_stored(volume, each_slice="Units" in dataset)):
-            position = ijk_to_lps @ (0, 0, k, 1)
-            dataset.ImagePositionPatient = decimals(position)
-            (dataset.SliceLocation,) = decimals([position @ normal])
-            dataset.InstanceNumber = k + 1
-            if "Units" in dataset:
-                dataset.ImageIndex = k + 1
-            _set_pixels(dataset, content, pixels, slope, padding)
-            save_instance(dataset, draft / f"slice{k + 1:05}.dcm")
+    dataset.Rows, dataset.Columns = volume.array.shape[1:]
+    dataset.PixelSpacing = decimals(volume.spacing_mm[1::-1])
+    dataset.ImageOrientationPatient = decimals(directions.ravel())
+    (dataset.SliceThickness,) = decimals([abs(ijk_to_lps[:, 2] @ normal)])
+    declare_character_set(dataset)
+    for k, (pixels, slope, padding) in enumerate(_stored(volume, each_slice="Units" in dataset)):
+        position = ijk_to_lps @ (0, 0, k, 1)
+        dataset.ImagePositionPatient = decimals(position)
+        (dataset.SliceLocation,) = decimals([position @ normal])
+        dataset.InstanceNumber = earlier + k + 1
+        if "Units" in dataset:
+            dataset.ImageIndex = earlier + k + 1
+        _set_pixels(dataset, content, pixels, slope, padding)
+        save_instance(dataset, folder / f"slice{earlier + k + 1:05}.dcm")
 
 
 def check_series_folder(folder: FilePath, *inputs: Volume) -> None:
@@ -94,7 +97,7 @@ def _own_series(path: Path) -> str | None:
     return tags.get("SeriesInstanceUID") if tags.get("Manufacturer") == MAKER else None
 
 
-def _header(content: Source, frame: Source, slices: int) -> Dataset:
+def series_header(content: Source, frame: Source, slices: int) -> Dataset:
     modality = content.tags.get("Modality", "OT")
     kinds = {"CT": CTImageStorage, "MR": MRImageStorage}
     if "Units" in content.tags:  # A PET image must name its unit.
