@@ -164,15 +164,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/mosaicing/strategies.py
   MultiModalRegLib/mosaicing/verdicts.py
   MultiModalRegLib/mosaicing/views.py
-  MultiModalRegLib/motion/__init__.py
-  MultiModalRegLib/motion/batches.py
-  MultiModalRegLib/motion/mean.py
-  MultiModalRegLib/motion/parameters.py
-  MultiModalRegLib/motion/pipeline.py
-  MultiModalRegLib/motion/result.py
-  MultiModalRegLib/motion/template.py
-  MultiModalRegLib/motion/tracking.py
-  MultiModalRegLib/motion/verdicts.py
   MultiModalRegLib/panel/__init__.py
   MultiModalRegLib/panel/belongings.py
   MultiModalRegLib/panel/fields.py
@@ -279,7 +270,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/transforms/resampling.py
   MultiModalRegLib/transforms/sampling.py
   MultiModalRegLib/transforms/thin_plate.py
-  MultiModalRegLib/transforms/time_series.py
   MultiModalRegLib/transforms/warps.py
   )
 

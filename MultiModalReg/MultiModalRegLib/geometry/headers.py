@@ -1,4 +1,4 @@
-"""Headers that can be read in more than one way, and what that means for a registration."""
+"""Noticing that a scan and its own mask are placed apart by their headers."""
 
 from itertools import product
 
@@ -12,14 +12,6 @@ _OTHER_FORM = (
     "It fits its scan only by a part of a header that Slicer ignores, such as an sform that differs from the qform, "
     "or a unit. So the two were placed apart. Give the mask the header of its scan."
 )
-
-
-def header_doubts(role: str, scan: Volume, mask: Volume | None = None) -> list[str]:
-    """The reasons to check a result that the headers of a scan and its mask give. ``role`` is such as "fixed"."""
-    reasons = [f"The {role} volume's header is in doubt. {doubt}" for doubt in scan.doubts]
-    if mask is not None:
-        reasons += [f"The {role} mask's header is in doubt. {doubt}" for doubt in mask_doubts(scan, mask)]
-    return reasons
 
 
 def mask_doubts(scan: Volume, mask: Volume) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..geometry.landmarks import partners
 from .atomic import replacing
 from .files import LPS_SIGNS, checked_suffix, existing, reading, suffix_of
 from .tables import Table, column_name, find_table, plain_number, read_rows, read_text
@@ -34,6 +35,8 @@ class PointFile:
     text_with: Callable[[np.ndarray], str]
     """The file's text with other RAS points. Its labels, axes and all else stay."""
     suffixes: Sequence[str]
+    named_axes: Sequence[str | None]
+    """For each of its lists, the axes that the file names, if any."""
 
     def write_mapped(self, transform: Callable[[np.ndarray], np.ndarray], path: Path) -> None:
         checked_suffix(path, self.suffixes, "these points")
@@ -48,12 +51,37 @@ def is_point_file(path: Path) -> bool:
 
 
 def read_points(path: Path, coordinates: str | None = None) -> PointFile:
-    """``coordinates`` is RAS or LPS, and serves files that do not name their axes."""
-    if coordinates is not None and coordinates.upper() not in _SIGNS:
+    """``coordinates`` is RAS or LPS, and serves a file that does not name its axes. It must not contradict one."""
+    return _read_all([path], coordinates)[0]
+
+
+def read_landmarks(fixed: Path, moving: Path, coordinates: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The RAS points of two files, so ordered that they pair. ``coordinates`` may be meant for one of them alone."""
+    first, second = _read_all([fixed, moving], coordinates)
+    return first.ras, second.ras[partners(first.labels, second.labels)]
+
+
+def _read_all(paths: Sequence[Path], coordinates: str | None) -> list[PointFile]:
+    given = None if coordinates is None else coordinates.upper()
+    if given is not None and given not in _SIGNS:
         raise InputError(f"coordinates must be RAS or LPS, not {coordinates!r}.")
+    files = [_read(path, given) for path in paths]
+    if given and all(all(file.named_axes) for file in files):
+        for path, file in zip(paths, files, strict=True):
+            if other := next((axes for axes in file.named_axes if axes != given), None):
+                raise InputError(
+                    f"{path} says that its points are {other}, but --coordinates says {given}. Leave out --coordinates, "
+                    "or if the file is wrong, correct it.",
+                    path=path,
+                    public="It names other axes than the coordinates that were given.",
+                )
+    return files
+
+
+def _read(path: Path, given: str | None) -> PointFile:
     read = _READERS[checked_suffix(existing(path), _READERS, "a point file")]
     with reading(path, json.JSONDecodeError, RecursionError):
-        points = read(read_text(path), coordinates and coordinates.upper())
+        points = read(read_text(path), given)
         if np.isnan(points.ras).all():
             raise InputError("The file holds no points.")
         return points
@@ -107,7 +135,8 @@ def _read_markups(text: str, given: str | None) -> PointFile:
         return json.dumps(document, indent=4) + "\n"
 
     labels = [str(control.get("label", "")) for control, _ in controls]
-    return PointFile(np.reshape(ras, (-1, 3)), labels, text_with, (".mrk.json", ".json"))
+    named_axes = [markup.get("coordinateSystem") for markup in document["markups"]]
+    return PointFile(np.reshape(ras, (-1, 3)), labels, text_with, (".mrk.json", ".json"), named_axes)
 
 
 def _markup_unit_mm(markup: dict[str, Any]) -> float:
@@ -127,7 +156,7 @@ def _read_fcsv(text: str, given: str | None) -> PointFile:
     rows = read_rows(lines[above:], ",", above + 1)
     # Slicer's unnamed fifteenth column is 2 for a placed point.
     placed = [line for line, row in rows.items() if row[14:15] in ([], [""], ["2"])]
-    return _from_table(Table(head, [], rows, ","), [1, 2, 3], 11, placed, _signs(axes, given), ".fcsv")
+    return _from_table(Table(head, [], rows, ","), [1, 2, 3], 11, placed, axes, given, ".fcsv")
 
 
 def _read_csv(text: str, given: str | None) -> PointFile:
@@ -147,7 +176,7 @@ def _read_csv(text: str, given: str | None) -> PointFile:
         if any(_SUM.fullmatch(column_name(cell)) for cell in row):
             raise InputError(f"Line {line} is a total, not a point. Remove it, or if it is a point, rename it.")
     label = next((table.columns.index(name) for name in ("label", "name") if name in table.columns), None)
-    return _from_table(table, columns, label, placed, _signs(_AXES[letters], given), ".csv")
+    return _from_table(table, columns, label, placed, _AXES[letters], given, ".csv")
 
 
 def _axes_among(columns: Sequence[str]) -> list[str]:
@@ -155,8 +184,9 @@ def _axes_among(columns: Sequence[str]) -> list[str]:
 
 
 def _from_table(
-    table: Table, columns: Sequence[int], label: int | None, placed: Iterable[int], signs: np.ndarray, suffix: str
+    table: Table, columns: Sequence[int], label: int | None, placed: Iterable[int], axes: str | None, given: str | None, suffix: str
 ) -> PointFile:
+    signs = _signs(axes, given)
     cells = {line: [cell for column in columns for cell in table.rows[line][column : column + 1]] for line in placed}
     ras = [signs * _point(cells[line], f"Line {line}") if line in cells else _UNPLACED for line in table.rows]
     marks = {mark for row in cells.values() for mark in ".," if mark in "".join(row)}
@@ -175,7 +205,7 @@ def _from_table(
         return table.head + text.getvalue()
 
     labels = [row[label].strip() if label is not None and label < len(row) else "" for row in table.rows.values()]
-    return PointFile(np.reshape(ras, (-1, 3)), labels, text_with, (suffix,))
+    return PointFile(np.reshape(ras, (-1, 3)), labels, text_with, (suffix,), [axes])
 
 
 _READERS = {".mrk.json": _read_markups, ".json": _read_markups, ".fcsv": _read_fcsv, ".csv": _read_csv}
