@@ -72,7 +72,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/geometry/slabs.py
   MultiModalRegLib/geometry/stacking.py
   MultiModalRegLib/geometry/structures.py
-  MultiModalRegLib/geometry/time_series.py
   MultiModalRegLib/geometry/volume.py
   MultiModalRegLib/io/__init__.py
   MultiModalRegLib/io/archives.py
@@ -97,7 +96,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/dicom/stacks.py
   MultiModalRegLib/io/dicom/structure_objects.py
   MultiModalRegLib/io/dicom/structure_tags.py
-  MultiModalRegLib/io/dicom/time_series.py
   MultiModalRegLib/io/files.py
   MultiModalRegLib/io/formats.py
   MultiModalRegLib/io/itk_images.py
@@ -107,17 +105,13 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/minc.py
   MultiModalRegLib/io/nifti.py
   MultiModalRegLib/io/nifti_forms.py
-  MultiModalRegLib/io/nifti_series.py
   MultiModalRegLib/io/notes.py
-  MultiModalRegLib/io/nrrd_series.py
   MultiModalRegLib/io/other_formats.py
   MultiModalRegLib/io/point_files.py
   MultiModalRegLib/io/segmentation_files.py
-  MultiModalRegLib/io/stored_frames.py
   MultiModalRegLib/io/structures.py
   MultiModalRegLib/io/tables.py
   MultiModalRegLib/io/tiff.py
-  MultiModalRegLib/io/time_series.py
   MultiModalRegLib/io/transform_files.py
   MultiModalRegLib/io/transform_parts.py
   MultiModalRegLib/io/undo.py

@@ -32,7 +32,21 @@ import MultiModalRegLib as mmr
 from MultiModalRegLib.io.point_files import read_points
 
 TURN_SECONDS, SECONDS_A_FILE, MEMORY_BYTES = 2, 5, 2**29
-WORDS = [b"0", b"-1", b"1e308", b"1e-320", b"nan", b"inf", b"2147483647", b"900", b"9" * 30, b"", b"none", b"[]", b"\xff"]
+WORDS = [
+    b"0",
+    b"-1",
+    b"1e308",
+    b"1e-320",
+    b"nan",
+    b"inf",
+    b"2147483647",
+    b"900",
+    b"9" * 30,
+    b"",
+    b"none",
+    b"[]",
+    b"\xff",
+]
 NUMBERS = [
     np.array(value).astype(order + kind).tobytes()
     for order in "<>"
@@ -63,7 +77,9 @@ SEEDS = {
     "mgh": [lambda f: samples.by_nibabel(nibabel.MGHImage, f / "v.mgh")],
     "minc": [lambda f: samples.minc1(f / "v.mnc"), lambda f: samples.by_itk(f / "v.mnc")],
     "tiff": [lambda f: samples.tiff(f / "v.tif"), lambda f: samples.tiff(f / "v.tif", samples.OME)],
-    "archives": [partial(samples.archive, kind=kind, slices=series(noise((3, 2, 2)))) for kind in ("zip", "tar", "gztar")],
+    "archives": [
+        partial(samples.archive, kind=kind, slices=series(noise((3, 2, 2)))) for kind in ("zip", "tar", "gztar")
+    ],
     "dicom": [
         lambda f: save(series(noise((3, 2, 2)), RescaleSlope=2, RescaleIntercept=-9, AcquisitionNumber=1), f) / "IM1",
         lambda f: samples.dicom_file(scanner.enhanced(series(noise((3, 2, 2)))), f),
@@ -148,18 +164,18 @@ def main():
             for path in paths:
                 READERS.get(name, mmr.read_volume)(path)
         for number in itertools.count():
-            name = min(spent, key=spent.get)
+            name, label = min(spent, key=spent.get), f"{arguments.seed}-{number}"
             if spent[name] >= arguments.seconds:
                 break
             with Path(scratch, name).open("ab") as tally:
                 if not (child := os.fork()):
-                    turn(name, seeds[name], random.Random(f"{arguments.seed} {number}"), arguments.findings, tally.fileno())
+                    turn(name, seeds[name], random.Random(label), arguments.findings, tally.fileno())
                     os._exit(0)
                 _, status, usage = os.wait4(child, 0)
             spent[name] += usage.ru_utime + usage.ru_stime
             for path, content in seeds[name]:
                 if status and path.read_bytes() != content:
-                    shutil.copytree(path.parent, arguments.findings / f"{name}-signal{status % 128}-{arguments.seed}-{number}")
+                    shutil.copytree(path.parent, arguments.findings / f"{name}-signal{status % 128}-{label}")
                 path.write_bytes(content)
             print(f"{name}: {Path(scratch, name).stat().st_size} files in {spent[name]:.0f} s of CPU time", flush=True)
     return int(any(arguments.findings.iterdir()))

@@ -94,7 +94,9 @@ def archive(folder, kind, slices=None):
 
 def region(size_cm, **values):
     units = {"PhysicalUnitsXDirection": 3, "PhysicalUnitsYDirection": 3}
-    return tags(**{"RegionSpatialFormat": 1, "PhysicalDeltaX": size_cm[0], "PhysicalDeltaY": size_cm[1], **units, **values})
+    return tags(
+        **{"RegionSpatialFormat": 1, "PhysicalDeltaX": size_cm[0], "PhysicalDeltaY": size_cm[1], **units, **values}
+    )
 
 
 def ultrasound(*regions, **values):

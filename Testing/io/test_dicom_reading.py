@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydicom import uid as uids
 from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
-from Testing.io import scanner
+from Testing.io import samples, scanner
 from Testing.io.outside_readers import FLIP, itk_ijk_to_ras
 from Testing.io.scanner import noise, save, series, tags, transcode
 
@@ -249,9 +249,9 @@ def test_transfer_syntaxes_and_their_truncation(tmp_path, syntax):
         if not syntax.is_little_endian:
             piece.PixelData = piece.pixel_array.byteswap().tobytes()
         piece.file_meta.TransferSyntaxUID = syntax
-    for path in list(save(slices, tmp_path).iterdir()):
-        if syntax.is_compressed:
-            transcode(path, syntax)
+    save(
+        [samples.compressed(piece, syntax, tmp_path) for piece in slices] if syntax.is_compressed else slices, tmp_path
+    )
     assert np.array_equal(mmr.read_volume(tmp_path).array, voxels)
     (tmp_path / "IM1").write_bytes((tmp_path / "IM1").read_bytes()[:-200])
     with pytest.raises(mmr.InputError, match=r"IM1.*truncated"):

@@ -5,12 +5,15 @@ import os
 import signal
 import subprocess
 import sys
+import tarfile
+import zlib
 from pathlib import Path
 
+import h5py
 import nibabel
 import numpy as np
 import pytest
-from Testing.io import scanner
+from Testing.io import samples, scanner
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.io.atomic import replacing, replacing_all, replacing_folder
@@ -52,7 +55,7 @@ for name in sys.argv[2:]:
 """
 READER = """
 import resource, sys
-import nibabel, SimpleITK
+import h5py, nibabel, SimpleITK
 import MultiModalRegLib as mmr, MultiModalRegLib.io.dicom
 in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**28,) * 2)
@@ -110,9 +113,44 @@ def test_huge_claims_are_refused_under_a_memory_cap(tmp_path):
     content = gzip.compress(header.binaryblock + np.random.default_rng(0).bytes(2**20))
     (tmp_path / "half.nii.gz").write_bytes(content[: len(content) // 2])
     causes["half.nii.gz"] = "truncated"
+    causes |= huge_claims_of_other_formats(tmp_path)
     for (name, cause), line in zip(causes.items(), run(READER, *causes, folder=tmp_path), strict=True):
         assert line.startswith(name)
         assert cause in line
+
+
+def huge_claims_of_other_formats(folder):
+    causes = {}
+    for side, cause in ((1000, "truncated"), (2000, "limit")):
+        for kind, name in ((nibabel.AnalyzeHeader, f"{side}.hdr"), (nibabel.MGHImage.header_class, f"{side}.mgh")):
+            header = kind()
+            header.set_data_shape([side] * 3)
+            (folder / name).write_bytes(header.binaryblock + bytes(999))
+        (folder / f"{side}.img").write_bytes(bytes(999))
+        (folder / f"{side}.mgz").write_bytes(gzip.compress((folder / f"{side}.mgh").read_bytes()))
+        with h5py.File(samples.by_itk(folder / f"{side}.mnc"), "r+") as file:
+            group = file["minc-2.0/image/0"]
+            attributes = dict(group.pop("image").attrs)
+            group.create_dataset("image", [side] * 3, "f4").attrs.update(attributes)
+        samples.tiff(folder / f"{side}.tif", samples.IMAGEJ.replace("slices=6", f"slices={side**3 // 80}"))
+        causes |= {f"{side}.{suffix}": cause for suffix in ("hdr", "mgh", "mgz", "mnc", "tif")}
+    netcdf = samples.minc1(folder / "netcdf.mnc")
+    netcdf.write_bytes(netcdf.read_bytes().replace(b"xspace\0\0\0\0\0\x0a", b"xspace\0\0\1\0\0\0"))
+    # Complete as gzip, and large enough to pass for 400 MB.
+    header.set_data_shape([500, 500, 400])
+    (folder / "short.mgz").write_bytes(gzip.compress(header.binaryblock + np.random.default_rng(0).bytes(2**20), 1))
+
+    # 300 MB of zeros after the start of a DICOM file.
+    start, zeros = bytes(128) + b"DICM", gzip.compress(bytes(2**20))
+    (folder / "bomb.dcm.gz").write_bytes(gzip.compress(start) + 300 * zeros)
+    entry = tarfile.TarInfo("padding")
+    entry.size = 2**32
+    (folder / "bomb.tgz").write_bytes(gzip.compress(entry.tobuf()) + 300 * zeros)
+    deflater = zlib.compressobj(wbits=-zlib.MAX_WBITS)
+    block = deflater.compress(bytes(2**20)) + deflater.flush(zlib.Z_FULL_FLUSH)
+    (folder / "bomb.dcm").write_bytes(start + b"\2\0\x10\0UI\x16\0" + b"1.2.840.10008.1.2.1.99" + 400 * block)
+    bombs = dict.fromkeys(["bomb.dcm.gz", "bomb.tgz", "bomb.dcm"], "limit")
+    return causes | bombs | {"netcdf.mnc": "truncated", "short.mgz": "truncated"}
 
 
 def test_files_that_belong_together_are_replaced_together(tmp_path, monkeypatch):

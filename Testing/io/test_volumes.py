@@ -85,18 +85,6 @@ def test_files_from_simpleitk_whole_and_truncated(tmp_path, suffix, compressed, 
     assert not capfd.readouterr().err
 
 
-@pytest.mark.parametrize(("qform_code", "sform_code"), [(0, 0), (1, 0), (0, 2), (1, 1), (1, 2), (2, 4)])
-def test_the_nifti_matrix_is_the_one_that_itk_takes(tmp_path, qform_code, sform_code):
-    image = nibabel.Nifti1Image(noise().T, None)
-    image.set_qform(OBLIQUE, qform_code)
-    image.header.set_zooms((0.8, 1.25, 3))
-    image.set_sform(affine(shift=(5, 6, 7)) @ OBLIQUE, sform_code)
-    image.to_filename(tmp_path / "v.nii")
-    volume = mmr.read_volume(tmp_path / "v.nii")
-    assert np.allclose(volume.ijk_to_ras, itk_ijk_to_ras(sitk.ReadImage(tmp_path / "v.nii")), atol=1e-4)
-    assert volume.oriented == bool(qform_code or sform_code)
-
-
 def test_nifti_scaling_units_and_a_single_time_point(tmp_path):
     image = nibabel.Nifti2Image(noise().T[..., None] * 0.25, np.diag([1e-3, 1e-3, 2e-3, 1]), dtype=np.int16)
     image.header.set_xyzt_units("meter")

@@ -20,9 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from ..io import read_volume, write_volume
     from ..io.files import suffix_of
-    from ..io.volumes import check_volume_name
+    from ..io.volumes import check_volume_name, read_input, write_volume
     from ..jobs.outputs import check_outputs
     from ..masks.ellipse_files import read_ellipses
     from ..masks.ellipses import ellipse_mask
@@ -30,8 +29,9 @@ def run(arguments: Namespace) -> int:
     check_volume_name(arguments.output)
     check_outputs([arguments.output], [arguments.volume, arguments.ellipses], arguments.overwrite)
     is_table = suffix_of(arguments.ellipses) in (".csv", ".tsv", ".txt")
-    ellipses = read_ellipses(arguments.ellipses) if is_table else read_volume(arguments.ellipses)
-    mask = ellipse_mask(read_volume(arguments.volume, arguments.series), ellipses, **given(arguments, ["axis", "ends"]))
+    ellipses = read_ellipses(arguments.ellipses) if is_table else read_input(arguments.ellipses)
+    volume = read_input(arguments.volume, arguments.series, "--series KEY")
+    mask = ellipse_mask(volume, ellipses, **given(arguments, ["axis", "ends"]))
     write_volume(mask, arguments.output)
     say(f"Wrote {arguments.output}: it keeps {mask.array.mean():.0%} of the volume.")
     return OK

@@ -47,7 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from ..io import read_volume
+    from ..io.volumes import read_input
     from ..studies.landscapes import landscape
     from ..studies.mosaic_landscapes import mosaic_landscape
     from ..transforms.files import read_transform
@@ -68,7 +68,7 @@ def run(arguments: Namespace) -> int:
     settings = given(arguments, ["metric", "level", "samples", "device", *_FOR_PAIRS, *_FOR_MOSAICS])
     with progress_bar() as show:
         if of_mosaic:
-            views, moved = [read_volume(file) for file in files], places.index(arguments.view.resolve())
+            views, moved = [read_input(file) for file in files], places.index(arguments.view.resolve())
             study = mosaic_landscape(views, moved, axes, around=around, **settings, progress=show)
         else:
             pair = read_pair({"fixed": files[0], "moving": files[1], **regions}, arguments, show)

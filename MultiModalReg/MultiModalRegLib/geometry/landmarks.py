@@ -28,7 +28,7 @@ def partners(fixed: Sequence[str], moving: Sequence[str]) -> list[int]:
     by_number = _matched(fixed, moving, _final_number)
     if misplaced or (by_number and by_number != in_order):
         labels = zip([*fixed, *moving], first + second, strict=True)
-        odd = [repr(label) for label, key in labels if key not in shared or max(first.count(key), second.count(key)) > 1]
+        odd = [repr(label) for label, key in labels if (first.count(key), second.count(key)) != (1, 1)]
         more = " and others" if len(odd) > _MOST_NAMED else ""
         raise InputError(
             "The two lists of landmarks are in different orders, and some labels have no one partner: "

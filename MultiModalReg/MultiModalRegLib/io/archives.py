@@ -136,7 +136,7 @@ class Scratch:
                 # Python unpacks the other methods in steps of unbounded size.
                 if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise InputError("The archive is packed by another method than deflate. Unpack it first.")
-                if not entry.is_dir():
+                if not entry.filename.endswith("/"):
                     with archive.open(entry) as stream:
                         yield _within(path, entry.filename), stream
 

@@ -92,6 +92,13 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
         raise FileError(message, path=path, public="It is damaged or truncated.") from error
 
 
+def not_in_format(name: str) -> InputError:
+    return InputError(
+        f"The file is truncated or is not {name}. Copy or export it again.",
+        public="It is truncated, or is not in the format that its name says.",
+    )
+
+
 def cause_of(error: Exception) -> str:
     """The last line of a library's message, which is where ITK puts the cause."""
     lines = str(error).strip().splitlines() or [type(error).__name__]

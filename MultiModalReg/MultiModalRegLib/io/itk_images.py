@@ -15,10 +15,12 @@ import numpy as np
 from ..errors import InputError
 from ..geometry.matrices import affine
 from ..geometry.volume import Forms, Volume
-from .files import LPS_SIGNS, cause_of, mm_per_unit, reading, suffix_of
+from .files import LPS_SIGNS, cause_of, mm_per_unit, not_in_format, reading, suffix_of
 from .itk_names import itk_name
 from .notes import fields_in, note_for
 from .voxels import check_gzip_end, check_length, check_shape
+
+LONGEST_MM = 1e12
 
 # The names under which ITK carries DICOM tags into these files.
 _MODALITY, _PATIENT_ID = "0008|0060", "0010|0020"
@@ -27,6 +29,8 @@ _IDENTIFYING = ("0010|0010", "0010|0030", "0008|0050")
 _SEGMENT_KEY = re.compile(r"Segment\d+_(?!Extent)\w+")
 _NOTE = "MultiModalReg"
 _SPACING_FIELDS = {"spacedirections", "spacings", "elementspacing", "elementsize"}
+_DIRECTION_FIELDS = {"transformmatrix", "orientation", "rotation"}
+_MATRIX_FIELDS = _SPACING_FIELDS | _DIRECTION_FIELDS
 _ANATOMICAL_SPACE = re.compile(r"(left|right)-|(ras|las|lps)", re.IGNORECASE)
 
 
@@ -47,9 +51,12 @@ def read(path: Path) -> Volume:
         reader.SetFileName(name)
         fields, offset = _header(path)
         size = [int(count) for count in fields.get("sizes", fields.get("dimsize", "")).split()]
-        if not size or not (_is_nrrd(path) or fields.get("elementdatafile")):
-            raise InputError(f"The file is truncated or is not {'NRRD' if _is_nrrd(path) else 'MetaImage'}.")
+        # A wrong number of axes would crash MetaImage's reader.
+        sound = _is_nrrd(path) or (fields.get("elementdatafile") and fields.get("ndims") == str(len(size)))
+        if not size or not sound:
+            raise not_in_format("NRRD" if _is_nrrd(path) else "MetaImage")
         _check_axes(fields, size)
+        _check_geometry(fields)
         reader.ReadImageInformation()
         if any(key.startswith("Seq_Frame") for key in reader.GetMetaDataKeys()):
             raise InputError(
@@ -62,7 +69,7 @@ def read(path: Path) -> Volume:
         image = reader.Execute()
 
         matrix = ijk_to_ras_of(image)
-        notes = {key: image.GetMetaData(key).strip() for key in image.GetMetaDataKeys()}
+        notes = {key: _text(image.GetMetaData(key)) for key in image.GetMetaDataKeys() if key.isascii()}
         volume = Volume(
             np.asarray(_Voxels(image, sitk.GetArrayViewFromImage(image))).reshape(image.GetSize()[2::-1]),
             matrix,
@@ -70,7 +77,7 @@ def read(path: Path) -> Volume:
             patient_id=notes.get(_PATIENT_ID, ""),
             identifiers=tuple(notes.get(tag, "") for tag in _IDENTIFYING),
             segments=tuple(item for item in notes.items() if _SEGMENT_KEY.fullmatch(item[0])),
-            oriented=bool(fields.keys() & {"transformmatrix", "orientation", "rotation"})
+            oriented=bool(fields.keys() & _DIRECTION_FIELDS)
             or ("spacedirections" in fields and bool(_ANATOMICAL_SPACE.match(fields.get("space", "")))),
             **_length_fields(fields, matrix),
         )
@@ -136,6 +143,11 @@ def write(volume: Volume, array: np.ndarray, path: Path) -> None:
         path.write_bytes(path.read_bytes().replace(b"\nspace directions:", lines, 1))
 
 
+def _text(value: str) -> str:
+    """SimpleITK keeps bytes that are not UTF-8 in a form that it cannot write again."""
+    return value.encode(errors="replace").decode().strip()
+
+
 def _is_nrrd(path: Path) -> bool:
     return suffix_of(path) in (".nrrd", ".nhdr")
 
@@ -165,6 +177,14 @@ def _check_axes(fields: dict[str, str], size: list[int]) -> None:
         check_shape(size[1:], size[0])
     else:
         check_shape(size)
+
+
+def _check_geometry(fields: dict[str, str]) -> None:
+    """ITK never returns from inverting a matrix whose entries overflow."""
+    for name in fields.keys() & _MATRIX_FIELDS:
+        numbers = re.findall(r"[-+]?(?:inf|\d*\.?\d+\.?(?:e[-+]?\d+)?)", fields[name].lower())
+        if any(abs(float(number)) > LONGEST_MM for number in numbers):
+            raise InputError("Its voxel-to-world matrix has entries that are far too large. Export the scan again.")
 
 
 def _data_name(fields: dict[str, str]) -> str:

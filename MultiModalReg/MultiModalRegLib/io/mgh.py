@@ -4,9 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
 from ..geometry.volume import Volume
-from .files import reading
+from .files import not_in_format, reading
 from .voxels import check_shape, read_voxels, unpacking
 
 SUFFIXES = (".mgz", ".mgh", ".mgh.gz")
@@ -20,10 +19,7 @@ def read(path: Path) -> Volume:
             start = file.read(header_dtype.itemsize)
         # FreeSurfer keeps a code for the kind of volume in the upper bytes of the version.
         if len(start) < header_dtype.itemsize or start[0] != 0 or start[3] != 1:
-            raise InputError(
-                "The file is truncated or is not MGH. Copy or export it again.",
-                public="It is truncated, or is not in the format that its name says.",
-            )
+            raise not_in_format("MGH")
         stored = np.frombuffer(start, header_dtype)[0]
         header, size = MGHHeader(start, check=False), stored["dims"].tolist()
         check_shape(size)

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..geometry.volume import Volume
 from .archives import Window, contents_of
-from .files import reading
+from .files import not_in_format, reading
 from .voxels import check_length, check_shape
 
 SUFFIXES = (".mnc", ".mnc.gz")
@@ -49,10 +48,7 @@ def _opened(stream: Window) -> Iterator[Any]:
         with h5py.File(stream, "r") as file:
             yield Minc2File(file)
     else:
-        raise InputError(
-            "The file is truncated or is not MINC. Copy or export it again.",
-            public="It is truncated, or is not in the format that its name says.",
-        )
+        raise not_in_format("MINC")
 
 
 def _compact(values: np.ndarray, stored: np.dtype) -> np.ndarray:

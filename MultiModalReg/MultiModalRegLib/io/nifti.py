@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume
-from .files import LPS_SIGNS, reading, suffix_of
+from .files import LPS_SIGNS, not_in_format, reading, suffix_of
 from .nifti_forms import is_sheared, placement, set_forms
 from .notes import fields_in, note_for
 from .voxels import check_shape, read_voxels, rescaled, unpacking
@@ -26,7 +26,7 @@ _LABEL_INTENTS = (1002, 1003)
 def read(path: Path) -> Volume:
     from nibabel.spatialimages import HeaderDataError
 
-    with reading(path, KeyError, ValueError, OverflowError, HeaderDataError):
+    with reading(path, KeyError, ValueError, OverflowError, HeaderDataError), np.errstate(all="ignore"):
         paired = path.name.lower().endswith(PAIR_SUFFIXES)
         header_path, data_path = (_half(path, "hdr"), _half(path, "img")) if paired else (path, path)
         with unpacking(header_path) as file:
@@ -56,16 +56,13 @@ def read_header(file: IO[bytes], paired: bool = False) -> Any:
         return nibabel.Nifti2Header(start, check=False)
     if paired and nibabel.Spm2AnalyzeHeader.may_contain_header(start):
         return nibabel.Spm2AnalyzeHeader(start[:_NIFTI1_BYTES], check=False)
-    raise InputError(
-        f"The file is truncated or is not NIfTI{' or Analyze' if paired else ''}. Copy or export it again.",
-        public="It is truncated, or is not in the format that its name says.",
-    )
+    raise not_in_format("NIfTI or Analyze" if paired else "NIfTI")
 
 
 def volume_fields(header: Any) -> dict[str, Any]:
     """All arguments of a ``Volume`` but its array."""
     if "sform_code" not in header:  # Analyze has no orientation that programs agree on. This is ITK's guess.
-        return {"ijk_to_ras": affine(np.diag(np.abs(header["pixdim"][1:4]) * LPS_SIGNS)), "oriented": False}
+        return {"ijk_to_ras": affine(np.diag(header["pixdim"][1:4] * LPS_SIGNS)), "oriented": False}
     fields = placement(header)
     if header["intent_code"] in _LABEL_INTENTS:
         fields["kind"] = "labels"

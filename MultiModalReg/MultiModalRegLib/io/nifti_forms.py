@@ -1,6 +1,7 @@
 """Where a NIfTI header puts its voxels. It can say so in three ways, which need not agree: qform, sform and pixdim."""
 
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from ..errors import InputError
 from ..geometry.matrices import affine, checked_matrix, nearest_orthogonal
 from ..geometry.volume import Forms, Volume
 from .files import LPS_SIGNS
-from .itk_images import ijk_to_ras_of, quiet_itk
+from .itk_images import LONGEST_MM, ijk_to_ras_of, quiet_itk
 from .itk_names import itk_name
 
 _FIELDS = (
@@ -27,8 +28,8 @@ _SHEARED = (
     "transform will not fit the file there. Convert the file to .nrrd with read_volume and write_volume."
 )
 _SCALED = (
-    "Its sform and its pixdim give different voxel sizes. As in Slicer, those of pixdim were used. If the sform is "
-    "right, correct pixdim."
+    "Its pixdim gives other voxel sizes than its sform or qform, or a negative one. As in Slicer, pixdim was used. "
+    "If that scales or mirrors the scan, correct pixdim."
 )
 
 
@@ -37,7 +38,7 @@ def placement(header: Any) -> dict[str, Any]:
     fields = _copied_fields(header)
     size = np.array(header.get_data_shape()[:3])
     to_mm = affine(np.eye(3) * _MM_PER_UNIT.get(fields["unit"], 1.0))
-    spacing = np.abs(header["pixdim"][1:4])
+    spacing = header["pixdim"][1:4]
     qform, sform = (None if form is None else to_mm @ form for form in _stated(header))
     stated = [form for form in (sform, qform) if form is not None]
     doubts: tuple[str, ...] = ()
@@ -50,7 +51,7 @@ def placement(header: Any) -> dict[str, Any]:
     # A qform cannot hold shear. Where it is only the squared-up sform, the sform is the truth.
     elif sform is not None and is_sheared(sform, size) and (qform is None or _squares_up(qform, sform, size)):
         matrix, doubts = sform, (_SHEARED,)
-    elif (shown := _as_itk_reads(fields)) is None:
+    elif (shown := _as_itk_reads(fields, qform is not None, sform is not None)) is None:
         matrix = stated[0]
     else:
         matrix = shown
@@ -93,17 +94,20 @@ def _stated(header: Any) -> tuple[np.ndarray | None, np.ndarray | None]:
     tidy = header.copy()
     tidy["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
     tidy["pixdim"][1:4] = np.abs(header["pixdim"][1:4])
-    qform = sform = None
+    return _usable(tidy.get_qform, header["qform_code"]), _usable(header.get_sform, header["sform_code"])
+
+
+def _usable(form: Callable[[], np.ndarray], code: int) -> np.ndarray | None:
     with suppress(ValueError), np.errstate(all="ignore"):
-        qform = checked_matrix(tidy.get_qform(), "The qform") if header["qform_code"] > 0 else None
-    with suppress(ValueError), np.errstate(all="ignore"):
-        sform = checked_matrix(header.get_sform(), "The sform") if header["sform_code"] > 0 else None
-    return qform, sform
+        matrix = checked_matrix(form(), "The form")
+        if code > 0 and 1 / LONGEST_MM < np.abs(matrix[:3, :3]).max() < LONGEST_MM:
+            return matrix
+    return None
 
 
 def _agree(forms: list[np.ndarray], spacing_mm: np.ndarray, size: np.ndarray) -> bool:
     """Whether it makes no difference which form a program takes, nor where it takes the voxel size from."""
-    if not np.isfinite(spacing_mm).all():
+    if not ((spacing_mm > 0) & (spacing_mm < np.inf)).all():
         return False
     plain = affine(nearest_orthogonal(_directions(forms[0])) * spacing_mm, forms[0][:3, 3])
     return all(_gap_voxels(form, plain, size) <= _SAME_FORM_VOXELS for form in forms)
@@ -115,8 +119,8 @@ def _squares_up(qform: np.ndarray, sform: np.ndarray, size: np.ndarray) -> bool:
     return same_slices or _gap_voxels(qform, _without_shear(sform), size) <= _HARMLESS_VOXELS
 
 
-def _as_itk_reads(fields: dict[str, Any]) -> np.ndarray | None:
-    """ITK's choice has too many special cases to copy, so ITK is shown one voxel with these forms. None if refused."""
+def _as_itk_reads(fields: dict[str, Any], with_qform: bool, with_sform: bool) -> np.ndarray | None:
+    """ITK's choice has too many cases to copy, so it is shown a tiny file with these forms. None if it refuses."""
     import nibabel
     import SimpleITK as sitk
 
@@ -124,6 +128,10 @@ def _as_itk_reads(fields: dict[str, Any]) -> np.ndarray | None:
     header.set_data_shape((1, 1, 2))
     header.set_data_offset(header.single_vox_offset)
     _restore(header, fields)
+    header["qform_code"] *= with_qform
+    header["sform_code"] *= with_sform
+    if not all((np.abs(header[name]) < LONGEST_MM).all() for name in ("pixdim", *_FIELDS)):
+        return None
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "forms.nii")
         path.write_bytes(header.binaryblock + bytes(16))

@@ -29,6 +29,7 @@ _OTHERS = (
     ("a Scanco micro-CT scan", ".isq .aim", _IN_SLICER),
     ("a microscope's image", ".lsm .czi .lif .nd2 .ims .oib .pic", _CONVERT.format("Fiji")),
     ("a Zarr or N5 store", ".zarr .n5", _CONVERT.format("Fiji")),
+    ("an archive of another kind than zip, tar or gzip", ".7z .rar .bz2 .xz .zst .iso", _UNPACK),
     ("a picture without a voxel size", ".png .jpg .jpeg .bmp .gif .jp2 .webp", _STACK),
     ("a film", ".mp4 .avi .mov", _NO_VOLUME),
     ("raw voxels without a header", ".raw .zraw .raw.gz", "Give the .mhd or .nhdr file that describes them."),
@@ -39,7 +40,6 @@ _OTHERS = (
     ("an HDF5 or MATLAB file, such as a transform", ".h5 .hdf5 .mat", _NO_VOLUME),
     ("a table or a list of points", ".csv .tsv .fcsv .json .xlsx", _NO_VOLUME),
     ("a document", ".pdf .html .txt .xml .docx", _NO_VOLUME),
-    ("an archive of another kind than zip, tar or gzip", ".7z .rar .bz2 .xz .zst .iso", _UNPACK),
 )
 _FILES_LOOKED_AT = 1000
 

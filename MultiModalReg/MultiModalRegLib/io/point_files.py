@@ -70,8 +70,8 @@ def _read_all(paths: Sequence[Path], coordinates: str | None) -> list[PointFile]
         for path, file in zip(paths, files, strict=True):
             if other := next((axes for axes in file.named_axes if axes != given), None):
                 raise InputError(
-                    f"{path} says that its points are {other}, but --coordinates says {given}. Leave out --coordinates, "
-                    "or if the file is wrong, correct it.",
+                    f"{path} says that its points are {other}, but --coordinates says {given}. "
+                    "Leave out --coordinates, or if the file is wrong, correct it.",
                     path=path,
                     public="It names other axes than the coordinates that were given.",
                 )
@@ -184,7 +184,13 @@ def _axes_among(columns: Sequence[str]) -> list[str]:
 
 
 def _from_table(
-    table: Table, columns: Sequence[int], label: int | None, placed: Iterable[int], axes: str | None, given: str | None, suffix: str
+    table: Table,
+    columns: Sequence[int],
+    label: int | None,
+    placed: Iterable[int],
+    axes: str | None,
+    given: str | None,
+    suffix: str,
 ) -> PointFile:
     signs = _signs(axes, given)
     cells = {line: [cell for column in columns for cell in table.rows[line][column : column + 1]] for line in placed}

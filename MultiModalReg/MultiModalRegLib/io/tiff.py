@@ -3,6 +3,8 @@
 import math
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -26,11 +28,7 @@ _UNREAD_BY_SLICER = (
 
 
 def read(path: Path) -> Volume:
-    from PIL import TiffImagePlugin
-
-    # Pillow only warns of a table of tags that is cut short.
-    with reading(path, Exception), warnings.catch_warnings(), TiffImagePlugin.TiffImageFile(path) as image:
-        warnings.filterwarnings("error", "(?i).*(truncated|corrupt)")
+    with reading(path, Exception), _opened(path) as image:
         tags = dict(image.tag_v2)
         description = str(tags.get(_DESCRIPTION, ""))
         imagej = dict(re.findall(r"^(\w+)=(.*)$", description, re.MULTILINE)) if "ImageJ=" in description else {}
@@ -42,6 +40,16 @@ def read(path: Path) -> Volume:
             voxels = rescaled(voxels, float(imagej["c1"]), float(imagej["c0"]))
         matrix = affine(np.diag(np.multiply(spacing_mm, LPS_SIGNS)))
         return Volume(voxels, matrix, oriented=False, doubts=(_UNREAD_BY_SLICER,))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    from PIL import TiffImagePlugin
+
+    with warnings.catch_warnings(action="ignore"):
+        warnings.filterwarnings("error", "(?i).*(truncated|corrupt|larger than file)")  # Pillow would read on.
+        with TiffImagePlugin.TiffImageFile(path) as image:
+            yield image
 
 
 def _imagej(fields: dict[str, str], tags: dict[int, Any]) -> tuple[list[float], list[int]]:

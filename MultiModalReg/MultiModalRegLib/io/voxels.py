@@ -95,6 +95,8 @@ def unpacking(path: Path) -> Iterator[IO[bytes]]:
 
 def read_voxels(path: Path, offset: int, size: Sequence[int], dtype: np.dtype) -> np.ndarray:
     """The voxels that a file, gzipped or not, holds from ``offset`` on. ``size`` is along i, j and k."""
+    if dtype.kind not in "iuf":
+        raise InputError(f"Voxels must be real numbers, but their type is {dtype}.")
     voxel_bytes, deflated = math.prod(map(int, size)) * dtype.itemsize, is_gzip(path)
     check_length(path, offset, voxel_bytes, deflated=deflated)
     if deflated:

@@ -19,5 +19,5 @@ OPTIONAL_FILES = {
 CHOICES = {
     "fixed_series": ("KEY", "Which volume of a DICOM folder is fixed: a key that the command series lists, or a UID."),
     "moving_series": ("KEY", "Which volume of a DICOM folder is moving."),
-    "coordinates": ("RAS|LPS", "The axes of point files that do not name their own."),
+    "coordinates": ("RAS|LPS", "The axes of point files that do not name their own. A contradiction is refused."),
 }

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from ..compute.progress import Progress
 from ..geometry.volume import Volume
-from ..io import read_volume, undo
+from ..io import undo
 from ..io.files import suffix_of
+from ..io.volumes import read_input
 from ..masks.regions import excluding
-from .arguments import EXCLUSIONS, MASKS
+from .arguments import CHOICES, EXCLUSIONS, MASKS
 from .failures import concerning
 
 
@@ -19,8 +20,9 @@ def read_volumes(inputs: Mapping[str, Path], choices: Mapping[str, str], progres
     for index, role in enumerate(roles):
         progress(index / len(roles), f"Reading the {role.replace('_', ' ')} volume")
         own_half = role if suffix_of(inputs[role]) == undo.SUFFIX else None
+        option = f"--{role}-series KEY, or a manifest's column {role}_series" if f"{role}_series" in CHOICES else None
         with concerning(inputs[role]):
-            volumes[role] = read_volume(inputs[role], choices.get(f"{role}_series", own_half))
+            volumes[role] = read_input(inputs[role], choices.get(f"{role}_series", own_half), option)
     return volumes
 
 

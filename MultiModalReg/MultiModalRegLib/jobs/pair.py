@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 from ..compute import select_device
 from ..compute.progress import Progress
 from ..errors import InputError
-from ..geometry.landmarks import partners
 from ..geometry.volume import Volume
 from ..io import check_dicom_source, write_volume
 from ..io.files import existing
-from ..io.point_files import read_points
+from ..io.point_files import read_landmarks
 from ..io.transform_files import check_transform_name
 from ..io.volumes import check_volume_name
 from ..registration.options import Options
@@ -88,11 +87,8 @@ class PairJob(Job):
             return None
         from ..report.registration import checked_landmarks
 
-        fixed, moving = (
-            read_points(self.inputs[role], self.choices.get("coordinates"))
-            for role in ("fixed_landmarks", "moving_landmarks")
-        )
-        return checked_landmarks((fixed.ras, moving.ras[partners(fixed.labels, moving.labels)]))
+        files = self.inputs["fixed_landmarks"], self.inputs["moving_landmarks"]
+        return checked_landmarks(read_landmarks(*files, self.choices.get("coordinates")))
 
     def _writers(
         self, result: Result, volumes: Mapping[str, Volume], landmarks: "Landmarks | None"

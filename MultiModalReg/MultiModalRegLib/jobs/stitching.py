@@ -13,9 +13,9 @@ from ..compute import select_device
 from ..compute.progress import Progress
 from ..errors import InputError
 from ..geometry.volume import Volume
-from ..io import read_volume, write_volume
+from ..io import write_volume
 from ..io.files import existing, suffix_of
-from ..io.volumes import check_volume_name
+from ..io.volumes import check_volume_name, read_input
 from ..mosaicing.options import MosaicOptions, check_view_count
 from ..mosaicing.pipeline import mosaic
 from ..report.mosaic import MosaicPictures, mosaic_report, renamed
@@ -80,7 +80,7 @@ class MosaicJob(Job):
         for role, path in paths.items():
             progress(0.2 * len(views) / len(paths), f"Reading {role}")
             with concerning(path):
-                views.append(read_volume(path))
+                views.append(read_input(path))
         stitched = mosaic(
             views,
             initial=initial or None,

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry.background import measured, padding_value
+from ..geometry.headers import mask_doubts
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume, checked_volume
 from ..transforms.resampling import resample
@@ -24,7 +25,11 @@ def excluding(region: Volume, like: Volume, *, within: Volume | None = None) -> 
     With the mask ``within``, it keeps nothing outside that either.
     """
     kept = ~marked_on(like, region, "region to exclude")
-    return Volume(kept if within is None else kept & marked_on(like, within, "mask"), like.ijk_to_ras)
+    doubts = mask_doubts(like, region)
+    if within is not None:
+        kept &= marked_on(like, within, "mask")
+        doubts += mask_doubts(like, within)
+    return Volume(kept, like.ijk_to_ras, doubts=doubts, forms=like.forms)
 
 
 def clipped(volume: Volume, mask: Volume) -> Volume:

@@ -1,6 +1,6 @@
 """A volume as a registration sees it: which voxels count, and their range."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry.background import measured, padding_value, probe_indices, probe_lines
+from ..geometry.headers import mask_doubts
 from ..geometry.matrices import affine, map_points, nearest_orthogonal
 from ..geometry.volume import Volume, checked_volume
 from .modality import modality_of
@@ -77,6 +78,9 @@ def examine(
         value = 0.0
     box = _whole(volume)
     if mask is not None:
+        checked_volume(mask, f"{name} mask")
+        doubts = [f"Its mask is in doubt. {doubt}" for doubt in mask_doubts(volume, mask)]
+        volume = replace(volume, doubts=(*volume.doubts, *doubts)) if doubts else volume
         mask = trimmed_mask(mask, f"{name} mask")
         box = _box_around(mask, volume, name)
     ijk, values, share = _probe(volume, box, value, mask, every=False)
@@ -164,7 +168,8 @@ def _box_around(mask: Volume, volume: Volume, name: str) -> tuple[slice, slice, 
     first = np.maximum(np.ceil(corners.min(axis=0) - 1e-6), 0)
     end = np.minimum(np.floor(corners.max(axis=0) + 1e-6) + 1, volume.size)
     if (end <= first).any():
-        raise InputError(f"The {name} mask lies outside the {name} volume. Does it belong to the other volume?")
+        cause = " ".join(volume.doubts) or "Does it belong to the other volume?"
+        raise InputError(f"The {name} mask lies outside the {name} volume. {cause}")
     if (end - first).min() < MIN_SLICES:
         raise InputError(f"The {name} mask covers a single slice of the {name} volume. Extend it to several.")
     i, j, k = (slice(int(a), int(b)) for a, b in zip(first, end, strict=True))

@@ -4,7 +4,7 @@ import struct
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
@@ -24,8 +24,8 @@ _FRAME_MARKERS = {0xC0, 0xC1, 0xC2, 0xC3, 0xF7}
 _END_OF_IMAGE, _START_OF_CODESTREAM = b"\xff\xd9", b"\xff\x4f\xff\x51"
 
 
-def decoded_frames(file: "ImageFile", stream: IO[bytes], indices: Sequence[int]) -> Iterator[np.ndarray]:
-    """The stored values of frames, in ascending order. ``stream`` stands at the start of the pixel data."""
+def decoded_frames(file: "ImageFile", stream: Any, indices: Sequence[int]) -> Iterator[np.ndarray]:
+    """The stored values of frames, in ascending order. ``stream`` holds the pixel data."""
     if file.syntax not in _SYNTAXES:
         raise InputError(
             f"Its pixels are in {file.syntax.name}, which cannot be decoded. Export the series uncompressed.",
@@ -54,6 +54,9 @@ def _bare_image(file: "ImageFile", code: bytes) -> Dataset:
     image.HighBit, image.PixelRepresentation = image.BitsStored - 1, int(bool(file.get("PixelRepresentation")))
     if image.BitsAllocated not in (8, 16, 32) or image.BitsStored > image.BitsAllocated:
         raise ValueError(f"it claims to store {image.BitsStored} bits in {image.BitsAllocated}")
+    # GDCM picks its first decoder by this tag, and complains on the terminal if that does not fit.
+    if file.syntax == uid.JPEGExtended12Bit and _jpeg_size(code)[3] == image.BitsStored == 12:
+        image.BitsAllocated = 12
     image.add_new("PixelData", "OB", encapsulate([code]))
     image.file_meta = FileMetaDataset()
     # GDCM's JPEG 2000 decoder knows the high-throughput kind, even where GDCM does not know its UIDs.

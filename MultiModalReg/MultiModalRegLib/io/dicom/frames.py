@@ -9,8 +9,7 @@ import numpy as np
 from pydicom.values import convert_SQ
 
 from ...errors import InputError
-from ..files import reading
-from .image_file import ImageFile
+from .image_file import ImageFile, parsing
 
 # The functional group in which an enhanced file keeps what a classic file has at its top level.
 _GROUPS = {
@@ -74,7 +73,7 @@ class Frame:
 
 
 def frames_of(file: ImageFile) -> list[Frame]:
-    with reading(file.path, Exception):
+    with parsing(file.path), np.errstate(all="ignore"):
         file.check_complete()
         count = file.shape[0]
         shared = list(file.get("SharedFunctionalGroupsSequence") or [])

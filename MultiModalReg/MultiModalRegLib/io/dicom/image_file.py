@@ -2,8 +2,8 @@
 
 import math
 import zlib
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -26,7 +26,7 @@ from pydicom.uid import (
 )
 
 from ...errors import InputError
-from ..archives import Member, check_unpacked_size
+from ..archives import Member, Window, check_unpacked_size
 from ..files import reading
 from ..voxels import check_voxel_count
 from .compressed import decoded_frames
@@ -52,7 +52,7 @@ class ImageFile:
     @classmethod
     def open(cls, path: Path, member: Member | None = None) -> "ImageFile | None":
         """The file, or None if it is not DICOM or not an image."""
-        with reading(path, Exception), _opened(path, member) as stream:
+        with parsing(path), _opened(path, member) as stream:
             start = stream.read(_META_BYTES)
             if not starts_like_dicom(start):
                 named_so = path.suffix.lower() in (".dcm", ".ima") and not path.name.startswith(".")
@@ -76,10 +76,14 @@ class ImageFile:
         element = tags.get_item(tag, keep_deferred=True)
         if element is None:
             return None
-        if isinstance(element, RawDataElement) and element.value is not None and kind in _CONTEXT_FREE:
-            value = _converted(element._replace(value_tell=0))
-        else:
-            value = tags[tag].value
+        try:
+            if isinstance(element, RawDataElement) and element.value is not None and kind in _CONTEXT_FREE:
+                value = _converted(element._replace(value_tell=0))
+            else:
+                value = tags[tag].value
+        except Exception:
+            with parsing(self.path):  # Not around the whole, where it would slow down every look-up.
+                raise
         return None if value is None or (isinstance(value, str) and not value) else value
 
     @cached_property
@@ -91,8 +95,7 @@ class ImageFile:
     @cached_property
     def series_traits(self) -> tuple[str, ...]:
         """What the files of one series have in common, besides its UID."""
-        with reading(self.path, Exception):
-            return tuple(str(self.get(keyword)) for keyword in _SERIES_TRAITS)
+        return tuple(str(self.get(keyword)) for keyword in _SERIES_TRAITS)
 
     @cached_property
     def shape(self) -> tuple[int, int, int]:
@@ -134,8 +137,9 @@ class ImageFile:
                 )
             if self.syntax not in UncompressedTransferSyntaxes:
                 with _opened(self.path, self.member) as stream:
-                    stream.seek(self._pixel_element().value_tell)
-                    return self._without_spare_bits(np.stack(list(decoded_frames(self, stream, frames))))
+                    start = self._pixel_element().value_tell
+                    planes = decoded_frames(self, Window(stream, start, self.size_bytes - start), frames)
+                    return self._without_spare_bits(np.stack(list(planes)))
             if self.syntax in (ImplicitVRLittleEndian, ExplicitVRLittleEndian) and self.get("BitsAllocated") == 16:
                 return self._without_spare_bits(self._plain_pixels(frames))
             element = self._pixel_element()
@@ -168,6 +172,16 @@ class ImageFile:
         return next((self.tags.get_item(tag, keep_deferred=True) for tag in _PIXEL_TAGS if tag in self.tags), None)
 
 
+@contextmanager
+def parsing(path: Path) -> Iterator[None]:
+    """``reading`` for tags. pydicom sets aside as much memory as a tag claims, so running out of it means damage."""
+    with reading(path, Exception):
+        try:
+            yield
+        except MemoryError:
+            raise EOFError("a tag claims to be longer than the file") from None
+
+
 def starts_like_dicom(start: bytes) -> bool:
     # Old files lack the preamble, and start with a low tag of group 2 or 8.
     return start[128:PREFIX_BYTES] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
@@ -175,7 +189,7 @@ def starts_like_dicom(start: bytes) -> bool:
 
 def class_name(path: Path) -> str | None:
     """What kind of object a DICOM file says that it holds. None for a DICOMDIR, and for what is not DICOM."""
-    with reading(path, Exception), path.open("rb") as stream:
+    with parsing(path), path.open("rb") as stream:
         if not starts_like_dicom(stream.read(PREFIX_BYTES)):
             return None
         stream.seek(0)
