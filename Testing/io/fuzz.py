@@ -62,7 +62,7 @@ NUMBERS = [
 
 def enhanced(folder, syntax=None):
     dataset = scanner.enhanced(series(noise((3, 32, 32)) // 99))
-    return samples.dicom_file(samples.compressed(dataset, syntax, folder) if syntax else dataset, folder)
+    return samples.dicom_file(scanner.compressed(dataset, syntax, folder) if syntax else dataset, folder)
 
 
 SEEDS = {

@@ -8,10 +8,8 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
-import pydicom
 import SimpleITK as sitk
 from PIL import Image
-from pydicom import uid as uids
 from scipy.io import netcdf_file
 from scipy.spatial.transform import Rotation
 from Testing.io import scanner
@@ -113,27 +111,6 @@ def united_imaging(slices, across, down):
     dataset = scanner.image(picture, Modality="MR", ImageType=["ORIGINAL", "PRIMARY", "M", "VFRAME"], **shared)
     places = [tags(ImagePositionPatient=piece.ImagePositionPatient) for piece in slices]
     dataset.private_block(0x0065, "Image Private Header", create=True).add_new(0x51, "SQ", places)
-    return dataset
-
-
-def compressed(dataset, syntax, scratch):
-    """With pydicom's encoders, or for the syntaxes that they lack, with SimpleITK's."""
-    if syntax in (uids.RLELossless, uids.JPEGLSLossless):
-        dataset.compress(syntax, generate_instance_uid=False)
-        return dataset
-    writer = sitk.ImageFileWriter()
-    writer.SetFileName(str(scratch / "encoded.dcm"))
-    writer.SetUseCompression(True)
-    writer.SetCompressor({uids.JPEGLosslessSV1: "JPEG", uids.JPEG2000Lossless: "JPEG2000"}[syntax])
-    codes = []
-    for plane in dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns):
-        writer.Execute(sitk.GetImageFromArray(plane))
-        encoded = pydicom.dcmread(scratch / "encoded.dcm")
-        assert encoded.file_meta.TransferSyntaxUID == syntax
-        codes += pydicom.encaps.generate_frames(encoded.PixelData, number_of_frames=1)
-    (scratch / "encoded.dcm").unlink()
-    dataset.add_new("PixelData", "OB", pydicom.encaps.encapsulate(codes))
-    dataset.file_meta.TransferSyntaxUID = syntax
     return dataset
 
 

@@ -108,26 +108,31 @@ def enhanced(slices):
     return dataset
 
 
-def transcode(path, syntax):
+def compressed(dataset, syntax, scratch):
     """With pydicom's encoders, or for the syntaxes that they lack, with SimpleITK's."""
     import SimpleITK as sitk
 
-    dataset = pydicom.dcmread(path)
     if syntax in (uids.RLELossless, uids.JPEGLSLossless):
         dataset.compress(syntax, generate_instance_uid=False)
-    else:
-        compressor = {uids.JPEGLosslessSV1: "JPEG", uids.JPEG2000Lossless: "JPEG2000"}[syntax]
-        writer = sitk.ImageFileWriter()
-        writer.SetImageIO("GDCMImageIO")
-        writer.SetFileName(str(path.with_suffix(".dcm")))
-        writer.SetUseCompression(True)
-        writer.SetCompressor(compressor)
-        writer.Execute(sitk.GetImageFromArray(dataset.pixel_array))
-        encoded = pydicom.dcmread(path.with_suffix(".dcm"))
-        path.with_suffix(".dcm").unlink()
+        return dataset
+    writer = sitk.ImageFileWriter()
+    writer.SetFileName(str(scratch / "encoded.dcm"))
+    writer.SetUseCompression(True)
+    writer.SetCompressor({uids.JPEGLosslessSV1: "JPEG", uids.JPEG2000Lossless: "JPEG2000"}[syntax])
+    codes = []
+    for plane in dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns):
+        writer.Execute(sitk.GetImageFromArray(plane))
+        encoded = pydicom.dcmread(scratch / "encoded.dcm")
         assert encoded.file_meta.TransferSyntaxUID == syntax
-        dataset["PixelData"], dataset.file_meta.TransferSyntaxUID = encoded["PixelData"], syntax
-    dataset.save_as(path)
+        codes += pydicom.encaps.generate_frames(encoded.PixelData, number_of_frames=1)
+    (scratch / "encoded.dcm").unlink()
+    dataset.add_new("PixelData", "OB", pydicom.encaps.encapsulate(codes))
+    dataset.file_meta.TransferSyntaxUID = syntax
+    return dataset
+
+
+def transcode(path, syntax):
+    compressed(pydicom.dcmread(path), syntax, path.parent).save_as(path)
 
 
 def save(datasets, folder, prefix="IM"):

@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 from pydicom import uid as uids
-from Testing.io import samples
+from Testing.io import samples, scanner
 from Testing.io.scanner import noise, save, series
 
 import MultiModalRegLib as mmr
@@ -15,7 +15,7 @@ from MultiModalRegLib.io import archives
 @pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
 def test_an_archive_gives_the_volume_of_its_folder(tmp_path, kind):
     slices = series(noise(), SeriesNumber=3)
-    slices[1] = samples.compressed(slices[1], uids.RLELossless, tmp_path)
+    slices[1] = scanner.compressed(slices[1], uids.RLELossless, tmp_path)
     slices[2].file_meta.TransferSyntaxUID = uids.DeflatedExplicitVRLittleEndian
     path = samples.archive(tmp_path, kind, [*slices, *series(noise(seed=1), SeriesNumber=4)])
     volume, loose = mmr.read_volume(path, 3), mmr.read_volume(save(slices, tmp_path / "loose"))

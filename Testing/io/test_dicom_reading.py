@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from pydicom import uid as uids
 from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
-from Testing.io import samples, scanner
+from Testing.io import scanner
 from Testing.io.outside_readers import FLIP, itk_ijk_to_ras
-from Testing.io.scanner import noise, save, series, tags, transcode
+from Testing.io.scanner import noise, save, series, tags
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import map_points
@@ -250,7 +250,7 @@ def test_transfer_syntaxes_and_their_truncation(tmp_path, syntax):
             piece.PixelData = piece.pixel_array.byteswap().tobytes()
         piece.file_meta.TransferSyntaxUID = syntax
     save(
-        [samples.compressed(piece, syntax, tmp_path) for piece in slices] if syntax.is_compressed else slices, tmp_path
+        [scanner.compressed(piece, syntax, tmp_path) for piece in slices] if syntax.is_compressed else slices, tmp_path
     )
     assert np.array_equal(mmr.read_volume(tmp_path).array, voxels)
     (tmp_path / "IM1").write_bytes((tmp_path / "IM1").read_bytes()[:-200])

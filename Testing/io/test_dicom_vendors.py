@@ -104,7 +104,7 @@ def test_compressed_frames_are_neither_inverted_nor_trusted(tmp_path, syntax):
     slices = series(voxels, np.outer([0, 0, 1, 1], (0, 0, 1)), RescaleSlope=2)
     for k, piece in enumerate(slices):
         piece.EchoTime = k % 2
-    dataset = samples.compressed(scanner.enhanced(slices), syntax, tmp_path)
+    dataset = scanner.compressed(scanner.enhanced(slices), syntax, tmp_path)
     dataset.PhotometricInterpretation = "MONOCHROME1"
     assert np.array_equal(mmr.read_volume(dicom_file(dataset, tmp_path), "1.2").array, 2 * voxels[1::2])
     dataset.Rows = 3200

@@ -2,19 +2,18 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from ..io.files import contents, suffix_of
+from ..io.volumes import image_files, is_image_file
 
 # Files that are no part of a DICOM series beside them. Stored digests depend on this set, so it must not change.
 _WHOLE = {".nrrd", ".mha", ".nii", ".nii.gz", ".h5", ".hdf5", ".tfm", ".txt", ".mat"}
 _WHOLE |= {".csv", ".fcsv", ".json", ".mrk.json", ".html", ".log"}
-# Inputs that are read without their neighbours.
-_ALONE = _WHOLE | {".mgz", ".mgh", ".mnc", ".tif", ".tiff", ".zip", ".tar", ".tgz"}
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz")
 
 
 @dataclass(frozen=True)
@@ -59,24 +58,14 @@ def _tree(folder: Path) -> Iterator[Path]:
 def _files_behind(path: Path, outputs: Path) -> set[Path]:
     if path.is_dir() or path.name.upper() == "DICOMDIR":
         others = list(_walk(path if path.is_dir() else path.parent, {outputs.resolve()}))
-    elif suffix_of(path) in _ALONE:
+    elif is_image_file(path):
+        return set(filter(Path.is_file, image_files(path)))
+    elif suffix_of(path) in _WHOLE or path.name.lower().endswith(_ARCHIVES):
         others = []
-    elif data := _data_file(path):
-        return {path, data}
     else:
         others = contents(path.parent)
     kept = {file for file in others if suffix_of(file) not in _WHOLE and not file.name.startswith(".")}
     return set(filter(Path.is_file, kept | {path}))
-
-
-def _data_file(header: Path) -> Path | None:
-    if other := {".hdr": ".img", ".img": ".hdr"}.get(header.suffix):
-        return header.with_suffix(other) if header.with_suffix(other).is_file() else None
-    if suffix_of(header) not in (".nhdr", ".mhd"):
-        return None
-    name = re.search(rb"data ?file\s*[:=](.*)", header.read_bytes(), re.IGNORECASE)
-    data = header.parent / os.fsdecode(name[1].strip()) if name else header
-    return data if data.is_file() else None
 
 
 def _walk(folder: Path, skipped: set[Path]) -> Iterator[Path]:

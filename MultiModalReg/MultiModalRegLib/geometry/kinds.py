@@ -9,14 +9,17 @@ _PLANES = 24
 _FIRST_LOOK_ROWS = 16
 
 
-def guess_kind(volume: Volume) -> Kind:
-    """What a volume holds, for a source that may not say. A kind other than the default is kept."""
+def guess_kind(volume: Volume, from_dicom: bool = False) -> Kind:
+    """What a volume holds, for a source that may not say. A kind other than the default is kept.
+
+    ``from_dicom`` is for a volume whose modality comes from DICOM, though it has no ``source``.
+    """
     if volume.kind != "intensities":
         return volume.kind
     if volume.modality == "RTDOSE":
         return "dose"
     # Only DICOM's own word counts: segmentation tools copy the scan's header, with its modality, to their label maps.
-    if volume.source is not None and volume.modality in ("CT", "MR", "PT", "NM", "US"):
+    if (from_dicom or volume.source is not None) and volume.modality in ("CT", "MR", "PT", "NM", "US"):
         return "intensities"
     return "labels" if volume.segments or _looks_like_labels(volume.array) else "intensities"
 

@@ -14,6 +14,7 @@ from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from ..compute.progress import Progress
 from ..errors import InputError
 from ..geometry.background import padding_value
+from ..geometry.kinds import guess_kind
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume
 from ..transforms.base import Transform
@@ -41,10 +42,11 @@ class PlacedVolume:
         if isinstance(self.to_world, LinearTransform):
             return replace(self.volume, ijk_to_ras=self.to_world.matrix @ self.volume.ijk_to_ras)
         grid, source = grid_around(self.volume, self.to_world, self.name), self._source
-        if not self.labels:
+        is_scan = source.kind == "intensities"
+        if is_scan:
             # Padding is recognised at the border of the array, where it lies no longer.
             source = replace(source, array=source.array.astype(np.float32, copy=False), padding=padding_value(source))
-        fill = 0 if self.labels else math.nan
+        fill = math.nan if is_scan else 0
         return resample(source, self.to_world.inverse(), grid, fill=fill, progress=lambda *_: check())
 
     def resampled(self, like: "PlacedVolume", transform: Transform | None, device: str, report: Progress) -> Volume:
@@ -71,7 +73,10 @@ def placed(node: Node, parent: Node, what: str = "volume") -> PlacedVolume:
     except InputError as error:
         raise InputError(f"The {what} {quoted(node)} cannot be used. {error}") from error
     volume = replace(volume, modality=_dicom_value(node, _MODALITY), patient_id=_dicom_value(node, _PATIENT_ID))
-    return PlacedVolume(volume, between(parent, None), quoted(node), bool(node.IsA("vtkMRMLLabelMapVolumeNode")))
+    labels = bool(node.IsA("vtkMRMLLabelMapVolumeNode"))
+    # Slicer loads most label files as scalar volumes, unless it is told otherwise.
+    volume = replace(volume, kind="labels" if labels else guess_kind(volume, from_dicom=True))
+    return PlacedVolume(volume, between(parent, None), quoted(node), labels)
 
 
 def volume_of(image: Any, ijk_to_ras: np.ndarray) -> Volume:
