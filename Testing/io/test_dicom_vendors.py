@@ -1,12 +1,15 @@
 """DICOM as particular scanners and anonymisers write it."""
 
+import io
 from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
+from PIL import Image
 from pydicom import uid as uids
+from pydicom.encaps import encapsulate
 from Testing.io import samples, scanner
 from Testing.io.samples import TURN, dicom_file, region, ultrasound
 from Testing.io.scanner import noise, save, series
@@ -84,6 +87,18 @@ def test_slices_with_a_series_uid_each(tmp_path):
 def test_single_slices_that_form_no_even_stack_stay_apart(tmp_path):
     slices = series(noise((3, 8, 10)), np.outer([0, 7, 31], (0, 0, 1)))
     assert len(mmr.list_series(save(with_fresh_uids(slices), tmp_path))) == 3
+
+
+def test_eight_bit_jpeg_of_an_odd_size(tmp_path):
+    codes = [io.BytesIO() for _ in range(6)]
+    for plane, code in zip(noise((6, 9, 11)), codes, strict=True):
+        Image.fromarray((plane // 8).astype(np.uint8)).save(code, "JPEG")
+    sizes = {"Rows": 9, "Columns": 11, "BitsAllocated": 8, "BitsStored": 8, "HighBit": 7, "PixelRepresentation": 0}
+    dataset = ultrasound(region((1, 1)), SpacingBetweenSlices=1, **sizes)
+    dataset.add_new("PixelData", "OB", encapsulate([code.getvalue() for code in codes], fragments_per_frame=2))
+    dataset.file_meta.TransferSyntaxUID = uids.JPEGBaseline8Bit
+    expected = np.array([np.asarray(Image.open(code)) for code in codes], int)
+    assert np.abs(mmr.read_volume(dicom_file(dataset, tmp_path)).array - expected).max() <= 1
 
 
 def test_twelve_bit_jpeg(tmp_path, capfd):

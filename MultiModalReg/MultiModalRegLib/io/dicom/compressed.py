@@ -86,7 +86,7 @@ def _check_code(file: "ImageFile", code: bytes) -> None:
         ):
             raise ValueError("its compressed pixels do not fit its size")
         return
-    if _END_OF_IMAGE not in code[-16:]:
+    if _END_OF_IMAGE not in code:
         raise EOFError("its compressed pixels have no end")
     rows, columns, samples, bits = _jpeg_size(code) if file.syntax in _JPEG else _jpeg_2000_size(code)
     if (rows, columns, samples) != (*file.shape[1:], 1) or not 1 <= bits <= file.get("BitsAllocated"):
