@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, cast
 
@@ -82,15 +82,42 @@ def is_gzip(path: Path) -> bool:
 
 
 @contextmanager
-def unpacking(path: Path) -> Iterator[IO[bytes]]:
-    """A file's content, unpacked on the fly if it is gzipped, whatever its name. Damage raises ``OSError``."""
+def unpacking(path: Path, start: int = 0, deflated: bool | None = None) -> Iterator[IO[bytes]]:
+    """A file's content from ``start`` on, unpacked on the fly. Damage raises ``OSError``.
+
+    Unless ``deflated`` says so, the file's first bytes tell whether it is gzipped, whatever its name.
+    """
     from isal import igzip, isal_zlib
 
+    deflated = is_gzip(path) if deflated is None else deflated
     try:
-        with igzip.open(path) if is_gzip(path) else path.open("rb") as file:
-            yield cast(IO[bytes], file)
+        with path.open("rb") as file:
+            file.seek(start)
+            with igzip.open(file) if deflated else file as content:
+                yield cast(IO[bytes], content)
     except (EOFError, isal_zlib.error) as error:
         raise OSError(str(error)) from error
+
+
+@contextmanager
+def packing(file: IO[bytes], deflated: bool = True) -> Iterator[IO[bytes]]:
+    """A stream that gzips what is written to it into an open file, or else the file itself."""
+    from isal import igzip
+
+    # ISA-L deflates many times as fast as zlib. Without a name and a time, equal volumes give equal files.
+    with igzip.IGzipFile("", "wb", 1, file, mtime=0) if deflated else nullcontext(file) as stream:
+        yield cast(IO[bytes], stream)
+
+
+def read_into(file: IO[bytes], array: np.ndarray) -> None:
+    """Fill a contiguous array from a stream, in pieces, so that unpacking needs no second copy."""
+    raw = array.reshape(-1).view(np.uint8)
+    for start in range(0, len(raw), _CHUNK_BYTES):
+        piece = raw[start : start + _CHUNK_BYTES]
+        data = file.read(len(piece))
+        if len(data) < len(piece):
+            raise EOFError("the voxels end early")
+        piece[:] = np.frombuffer(data, np.uint8)
 
 
 def read_voxels(path: Path, offset: int, size: Sequence[int], dtype: np.dtype) -> np.ndarray:
@@ -110,13 +137,7 @@ def read_voxels(path: Path, offset: int, size: Sequence[int], dtype: np.dtype) -
                 raise EOFError("the voxels end early") from None
             raise
         file.seek(offset)
-        raw = stored.reshape(-1).view(np.uint8)
-        for start in range(0, voxel_bytes, _CHUNK_BYTES):  # In pieces, so that unpacking needs no second copy.
-            piece = raw[start : start + _CHUNK_BYTES]
-            data = file.read(len(piece))
-            if len(data) < len(piece):
-                raise EOFError("the voxels end early")
-            piece[:] = np.frombuffer(data, np.uint8)
+        read_into(file, stored)
         if deflated:
             file.read(_CHUNK_BYTES)  # Reaching the end makes gzip compare its checksum.
     return stored if dtype.isnative else stored.byteswap(inplace=True).view(dtype.newbyteorder("="))

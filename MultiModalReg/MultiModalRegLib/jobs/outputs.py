@@ -7,6 +7,7 @@ from ..errors import InputError
 from ..io.atomic import checked_target, replacing_all
 from ..io.files import contents
 from ..io.volumes import is_image_file
+from .frame_transforms import holds_only_transforms
 
 Writer = Callable[[Path], object]
 
@@ -36,12 +37,14 @@ def check_outputs(
 
 
 def check_series_output(folder: Path, outputs: Iterable[Path] = ()) -> None:
+    """A folder that is replaced whole may hold only what an earlier run wrote: DICOM files, or frames' transforms."""
     from ..io.dicom.derived import check_series_folder
 
-    check_series_folder(folder)
+    if not holds_only_transforms(folder):
+        check_series_folder(folder)
     for other in outputs:
         if folder.resolve() in other.resolve().parents:
-            raise InputError(f"{other} lies in {folder}, which is for the DICOM series alone. Put it elsewhere.")
+            raise InputError(f"{other} lies in {folder}, which is for one series alone. Put it elsewhere.")
 
 
 def _is_read_with(output: Path, source: Path) -> bool:

@@ -29,6 +29,8 @@ _GROUPS = {
     "NominalCardiacTriggerDelayTime": "CardiacSynchronizationSequence",
     "TemporalPositionIndex": "FrameContentSequence",
     "FrameAcquisitionNumber": "FrameContentSequence",
+    "FrameAcquisitionDateTime": "FrameContentSequence",
+    "RepetitionTime": "MRTimingAndRelatedParametersSequence",
     "StackID": "FrameContentSequence",
     "DataType": "ImageDataTypeSequence",
 }
