@@ -31,10 +31,10 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/cli/capture.py
   MultiModalRegLib/cli/demo.py
   MultiModalRegLib/cli/ellipses.py
+  MultiModalRegLib/cli/evaluate.py
   MultiModalRegLib/cli/flags.py
   MultiModalRegLib/cli/landscape.py
   MultiModalRegLib/cli/mosaic.py
-  MultiModalRegLib/cli/motion.py
   MultiModalRegLib/cli/register.py
   MultiModalRegLib/cli/series.py
   MultiModalRegLib/cli/studies.py
@@ -56,7 +56,15 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/compute/source.py
   MultiModalRegLib/errors.py
   MultiModalRegLib/evaluation/__init__.py
+  MultiModalRegLib/evaluation/agreement.py
+  MultiModalRegLib/evaluation/check_findings.py
+  MultiModalRegLib/evaluation/checks.py
+  MultiModalRegLib/evaluation/labels.py
+  MultiModalRegLib/evaluation/landmarks.py
   MultiModalRegLib/evaluation/linear_findings.py
+  MultiModalRegLib/evaluation/structures.py
+  MultiModalRegLib/evaluation/tissue.py
+  MultiModalRegLib/evaluation/transform_measures.py
   MultiModalRegLib/evaluation/verdict.py
   MultiModalRegLib/geometry/__init__.py
   MultiModalRegLib/geometry/background.py
@@ -73,7 +81,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/geometry/slabs.py
   MultiModalRegLib/geometry/stacking.py
   MultiModalRegLib/geometry/structures.py
-  MultiModalRegLib/geometry/time_series.py
   MultiModalRegLib/geometry/volume.py
   MultiModalRegLib/io/__init__.py
   MultiModalRegLib/io/archives.py
@@ -98,7 +105,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/dicom/stacks.py
   MultiModalRegLib/io/dicom/structure_objects.py
   MultiModalRegLib/io/dicom/structure_tags.py
-  MultiModalRegLib/io/dicom/time_series.py
   MultiModalRegLib/io/files.py
   MultiModalRegLib/io/formats.py
   MultiModalRegLib/io/itk_images.py
@@ -108,17 +114,13 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/minc.py
   MultiModalRegLib/io/nifti.py
   MultiModalRegLib/io/nifti_forms.py
-  MultiModalRegLib/io/nifti_series.py
   MultiModalRegLib/io/notes.py
-  MultiModalRegLib/io/nrrd_series.py
   MultiModalRegLib/io/other_formats.py
   MultiModalRegLib/io/point_files.py
   MultiModalRegLib/io/segmentation_files.py
-  MultiModalRegLib/io/stored_frames.py
   MultiModalRegLib/io/structures.py
   MultiModalRegLib/io/tables.py
   MultiModalRegLib/io/tiff.py
-  MultiModalRegLib/io/time_series.py
   MultiModalRegLib/io/transform_files.py
   MultiModalRegLib/io/transform_parts.py
   MultiModalRegLib/io/undo.py
@@ -128,17 +130,16 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/jobs/arguments.py
   MultiModalRegLib/jobs/carriage.py
   MultiModalRegLib/jobs/carrying.py
-  MultiModalRegLib/jobs/carrying_frames.py
+  MultiModalRegLib/jobs/checks.py
+  MultiModalRegLib/jobs/evaluation.py
   MultiModalRegLib/jobs/failures.py
   MultiModalRegLib/jobs/frame_transforms.py
   MultiModalRegLib/jobs/inputs.py
   MultiModalRegLib/jobs/job.py
-  MultiModalRegLib/jobs/motion_arguments.py
   MultiModalRegLib/jobs/outputs.py
   MultiModalRegLib/jobs/pair.py
   MultiModalRegLib/jobs/patterns.py
   MultiModalRegLib/jobs/stitching.py
-  MultiModalRegLib/jobs/time_series.py
   MultiModalRegLib/jobs/transform_inputs.py
   MultiModalRegLib/masks/__init__.py
   MultiModalRegLib/masks/carrying.py
@@ -169,19 +170,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/mosaicing/strategies.py
   MultiModalRegLib/mosaicing/verdicts.py
   MultiModalRegLib/mosaicing/views.py
-  MultiModalRegLib/motion/__init__.py
-  MultiModalRegLib/motion/batches.py
-  MultiModalRegLib/motion/mean.py
-  MultiModalRegLib/motion/nonrigid.py
-  MultiModalRegLib/motion/parameters.py
-  MultiModalRegLib/motion/pipeline.py
-  MultiModalRegLib/motion/request.py
-  MultiModalRegLib/motion/result.py
-  MultiModalRegLib/motion/rigid.py
-  MultiModalRegLib/motion/spool.py
-  MultiModalRegLib/motion/template.py
-  MultiModalRegLib/motion/tracking.py
-  MultiModalRegLib/motion/verdicts.py
   MultiModalRegLib/panel/__init__.py
   MultiModalRegLib/panel/belongings.py
   MultiModalRegLib/panel/fields.py
@@ -227,17 +215,18 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/registration/steering.py
   MultiModalRegLib/report/__init__.py
   MultiModalRegLib/report/charts.py
+  MultiModalRegLib/report/checks.py
+  MultiModalRegLib/report/convergence.py
   MultiModalRegLib/report/document.py
   MultiModalRegLib/report/mosaic.py
-  MultiModalRegLib/report/motion.py
   MultiModalRegLib/report/overlays.py
   MultiModalRegLib/report/page.py
   MultiModalRegLib/report/planes.py
-  MultiModalRegLib/report/plots.py
   MultiModalRegLib/report/registration.py
   MultiModalRegLib/report/studies.py
   MultiModalRegLib/report/thumbnails.py
   MultiModalRegLib/scene/__init__.py
+  MultiModalRegLib/scene/evaluation.py
   MultiModalRegLib/scene/fusion.py
   MultiModalRegLib/scene/inputs.py
   MultiModalRegLib/scene/landmarks.py
@@ -252,6 +241,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/registration.py
   MultiModalRegLib/scene/samples.py
   MultiModalRegLib/scene/sequences.py
+  MultiModalRegLib/scene/sides.py
   MultiModalRegLib/scene/tables.py
   MultiModalRegLib/scene/view_poses.py
   MultiModalRegLib/scene/volumes.py
@@ -289,7 +279,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/transforms/resampling.py
   MultiModalRegLib/transforms/sampling.py
   MultiModalRegLib/transforms/thin_plate.py
-  MultiModalRegLib/transforms/time_series.py
   MultiModalRegLib/transforms/warps.py
   )
 

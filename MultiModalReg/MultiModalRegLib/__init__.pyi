@@ -7,6 +7,8 @@ from .compute import select_device as select_device
 from .errors import Cancelled as Cancelled
 from .errors import DeviceError as DeviceError
 from .errors import InputError as InputError
+from .evaluation.checks import Evaluation as Evaluation
+from .evaluation.checks import evaluate as evaluate
 from .evaluation.verdict import Verdict as Verdict
 from .geometry.volume import Volume as Volume
 from .io import list_series as list_series

@@ -81,7 +81,7 @@ def read_manifest(path: Path, defaults: Defaults) -> Manifest:
             if (first := lines_by_name.setdefault(name.casefold(), line)) != line:
                 message = f"Line {first} has the same id. Give each row its own."
                 raise InputError(message, public="Another row has the same id.")
-            job = replace(kind.job(cells), title=id)
+            job = replace(kind.job(cells), title=id, summarised=True)
             files += job.inputs.values()
         except InputError as error:
             fault = error

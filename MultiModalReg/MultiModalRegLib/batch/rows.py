@@ -9,7 +9,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..io.tables import plain_number
-from ..jobs.arguments import CHOICES, OPTIONAL_FILES
+from ..jobs.arguments import CHOICES, EVALUATION_FILES, OPTIONAL_FILES, EvaluationOptions
+from ..jobs.evaluation import EvaluationJob, transform_inputs
 from ..jobs.job import Job
 from ..jobs.pair import PairJob
 from ..jobs.patterns import matching
@@ -97,6 +98,12 @@ def _pair_job(cells: Cells) -> Job:
     return PairJob(inputs, outputs, Options(**cells.settings(SETTINGS)), cells.choices(CHOICES))
 
 
+def _evaluation_job(cells: Cells) -> Job:
+    inputs = transform_inputs(cells.path_list("evaluate")) | cells.paths(EVALUATION_FILES)
+    options = EvaluationOptions(**cells.settings(EvaluationOptions.settings()))
+    return EvaluationJob(inputs, cells.report_outputs(), options, cells.choices(CHOICES))
+
+
 def _mosaic_job(cells: Cells) -> Job:
     views = cells.path_list("views")
     outputs = {"mosaic": Path("mosaic" + (cells.defaults.volume_suffix or ".nrrd"))}
@@ -120,4 +127,5 @@ def _setting(setting: Setting, text: str) -> str | float:
 KINDS = (
     RowKind(("fixed", "moving"), tuple(OPTIONAL_FILES), (*CHOICES, *SETTINGS), _pair_job),
     RowKind(("views",), ("initial",), tuple(MOSAIC_SETTINGS), _mosaic_job),
+    RowKind(("evaluate",), tuple(EVALUATION_FILES), (*CHOICES, *EvaluationOptions.settings()), _evaluation_job),
 )

@@ -29,6 +29,8 @@ _FIGURES = (
     "share_over_5_mm",
     "mean_motion_mm",
     "max_motion_mm",
+    *(f"shift_{axis}_mm" for axis in "ras"),
+    *(f"rotation_{axis}_degrees" for axis in "ras"),
     "jacobian_min",
     "jacobian_max",
     "inverse_consistency_mm",
@@ -52,7 +54,7 @@ def worst_first(entries: Iterable[Entry]) -> list[Entry]:
     """By verdict, then by the largest of the errors that were measured or estimated."""
 
     def rank(entry: Entry) -> tuple[int, float, int]:
-        error_mm = max(float(entry.outcome.figures.get(name, 0)) for name in _ERRORS)
+        error_mm = max(0, *(float(entry.outcome.figures.get(name, 0)) for name in _ERRORS))
         return VERDICTS.index(entry.outcome.verdict), -error_mm, entry.row.line
 
     return sorted(entries, key=rank)
@@ -73,7 +75,7 @@ def as_csv(entries: Sequence[Entry], manifest_header: Sequence[str]) -> str:
     for entry in entries:
         row, outcome = entry.row, entry.outcome
         figures = (outcome.figures.get(name, "") for name in _FIGURES)
-        folder = row.name if outcome.written else ""
+        folder = row.name if outcome.verdict != "error" else ""
         cells = [row.id, outcome.verdict, " ".join(outcome.full_reasons), *figures, folder, row.line]
         cells += [row.cells[index] if index < len(row.cells) else "" for index in carried]
         writer.writerow(map(_cell, cells))
@@ -98,6 +100,6 @@ def _carried_columns(header: Sequence[str], ours: Sequence[str]) -> dict[int, st
 def _cell(value: object) -> str:
     """Text that a spreadsheet would take for a formula gets the apostrophe that marks it as text."""
     if isinstance(value, float):
-        return f"{value:.2f}" if math.isfinite(value) else ""
+        return f"{value:z.2f}" if math.isfinite(value) else ""
     text = "\n".join(map(printable, str(value).splitlines())).strip()
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text) else text

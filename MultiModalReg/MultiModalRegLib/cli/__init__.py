@@ -17,13 +17,14 @@ from typing import NoReturn
 
 from .. import __version__
 from ..jobs.failures import one_line, printable
-from . import apply, batch, capture, demo, ellipses, landscape, mosaic, register, series, undo
+from . import apply, batch, capture, demo, ellipses, evaluate, landscape, mosaic, register, series, undo
 from .terminal import ERROR, INTERRUPTED, USAGE, say
 
 _COMMANDS = {
     "demo": demo,
     "register": register,
     "apply": apply,
+    "evaluate": evaluate,
     "mosaic": mosaic,
     "batch": batch,
     "series": series,
@@ -39,7 +40,7 @@ def program() -> int:
     # Our matrices are small. BLAS would start a thread for each core, to spin against those of the kernels.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Searching the imported libraries for garbage, while they load and at the end, costs as much as a registration.
-    if sys.argv[1:2] in (["register"], ["apply"], ["mosaic"]):
+    if sys.argv[1:2] in (["register"], ["apply"], ["evaluate"], ["mosaic"]):
         gc.set_threshold(100_000)
     code = main()
     gc.freeze()

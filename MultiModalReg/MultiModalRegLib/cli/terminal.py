@@ -83,8 +83,8 @@ def run_job(job: "Job", overwrite: bool) -> "Outcome":
     if "rival" in outcome.figures:
         flags = f"--initial {name}" if (name := job.outputs.get("rival")) else "--rival R.h5, then with --initial R.h5"
         say(f"To try the rival pose, run again with {flags}.")
-    if "landmark_error_mm" in outcome.figures:
-        say(f"Landmark error: {outcome.figures['landmark_error_mm']:.2f} mm")
+    for line in outcome.details:
+        say(line)
     say(f"Took {outcome.figures['seconds']:.2f} s on {outcome.figures['device_reason']}")
     for role in outcome.written:
         say(f"Wrote {job.outputs[role]}")

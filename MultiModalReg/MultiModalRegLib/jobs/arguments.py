@@ -1,4 +1,9 @@
-"""What a pair job reads. The command line's flags and the manifest's columns both come from here."""
+"""What jobs read. The command line's flags and the manifest's columns both come from here."""
+
+from dataclasses import dataclass
+
+from ..registration.options import SETTINGS
+from ..registration.settings import CheckedOptions, option
 
 MASKS = {
     "fixed_mask": "Only the non-zero region of this volume counts in the fixed scan.",
@@ -9,15 +14,39 @@ EXCLUSIONS = {
     "fixed_exclude": "The non-zero region of this volume, such as an implant, does not count in the fixed scan.",
     "moving_exclude": "The non-zero region of this volume does not count in the moving scan.",
 }
+EVIDENCE = {
+    "fixed_landmarks": "Points in the fixed scan, to measure the error by. They can lower the verdict.",
+    "moving_landmarks": "The matching points in the moving scan: with the same labels, or else in the same order.",
+    "fixed_labels": "A label map, segmentation or RTSTRUCT of the fixed scan, for Dice and surface distances.",
+    "moving_labels": "The matching structures of the moving scan: with the same names, or else the same values.",
+}
 OPTIONAL_FILES = {
     **MASKS,
     **EXCLUSIONS,
     "initial": "An ITK transform to start from. The search is then local unless told otherwise.",
-    "fixed_landmarks": "Points in the fixed scan, to measure the error by. They do not steer the registration.",
-    "moving_landmarks": "The matching points in the moving scan: with the same labels, or else in the same order.",
+    **EVIDENCE,
+}
+EVALUATION_FILES = {
+    "fixed": "The fixed scan. Motion, Jacobian and inverse consistency are then taken over its tissue.",
+    "moving": "The moving scan. Only tissue that it covers then counts, and a report has pictures.",
+    **EVIDENCE,
+    "backward": "A registration of the same scans with fixed and moving swapped, for the inverse consistency.",
+    "fixed_mask": "Take motion, Jacobian and inverse consistency over the non-zero region of this volume only.",
 }
 CHOICES = {
     "fixed_series": ("KEY", "Which volume of a DICOM folder is fixed: a key that the command series lists, or a UID."),
     "moving_series": ("KEY", "Which volume of a DICOM folder is moving."),
     "coordinates": ("RAS|LPS", "The axes of point files that do not name their own. A contradiction is refused."),
 }
+
+
+@dataclass(frozen=True)
+class EvaluationOptions(CheckedOptions):
+    tolerance_mm: str | float = option(
+        "auto",
+        "Tolerance",
+        "How far apart landmarks and surfaces may be on average, in mm. auto is 3, or less for a small subject.",
+        choices=("auto",),
+        limits=(0.001, 1000),
+    )
+    device: str = option("auto", "Device", SETTINGS["device"].help, choices=SETTINGS["device"].choices)

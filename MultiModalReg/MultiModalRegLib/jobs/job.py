@@ -26,6 +26,8 @@ class Outcome:
     """The reasons with the names of files, where those help."""
     thumbnail: str = ""
     """A small picture of the result, as a data URI."""
+    details: Sequence[str] = ()
+    """Further lines for a terminal."""
 
     @classmethod
     def of_error(cls, error: BaseException, inputs: Mapping[str, Path] | None = None) -> "Outcome":
@@ -48,6 +50,8 @@ class Job(ABC):
     outputs: Mapping[str, Path]
     title: str = field(default="", kw_only=True)
     """What the user wants the report to be called."""
+    summarised: bool = field(default=False, kw_only=True)
+    """Whether a batch's summary wants all figures and a thumbnail."""
 
     @property
     def output_folders(self) -> list[Path]:

@@ -1,32 +1,29 @@
 """Registering two files."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..compute import select_device
 from ..compute.progress import Progress
-from ..errors import InputError
+from ..evaluation.checks import evaluate
 from ..geometry.volume import Volume
 from ..io import check_dicom_source, write_volume
 from ..io.files import existing
-from ..io.point_files import read_landmarks
 from ..io.transform_files import check_transform_name
 from ..io.volumes import check_volume_name
+from ..presets import register
 from ..registration.options import Options
-from ..registration.pipeline import register
 from ..registration.result import Result
 from ..transforms.files import read_transform
 from ..transforms.resampling import resample
 from ..transforms.sampling import jacobian
+from .checks import check_paired, evaluation_figures, evidence_lines, read_evidence
 from .inputs import read_volumes, with_masks
 from .job import Job, Outcome
 from .outputs import Writer, write_together
-
-if TYPE_CHECKING:
-    from ..report.registration import Landmarks
 
 _VOLUME_OUTPUTS = ("resampled", "jacobian")
 
@@ -44,8 +41,7 @@ class PairJob(Job):
     """Any of ``CHOICES``."""
 
     def __post_init__(self) -> None:
-        if ("fixed_landmarks" in self.inputs) != ("moving_landmarks" in self.inputs):
-            raise InputError("Landmarks come in pairs. Give both the fixed and the moving ones, or neither.")
+        check_paired(self.inputs)
         for role, path in self.outputs.items():
             if role == "transform" and self.options.model == "deformable":
                 check_transform_name(path, linear=False)
@@ -63,7 +59,7 @@ class PairJob(Job):
         if self.options.device == "cuda":
             select_device("cuda")
         initial = read_transform(self.inputs["initial"]) if "initial" in self.inputs else None
-        landmarks = self._landmarks()
+        evidence = read_evidence(self.inputs, self.choices.get("coordinates"))
         volumes = read_volumes(self.inputs, self.choices, progress.part(0, 0.2))
         for role in self.outputs.keys() & _VOLUME_OUTPUTS:
             check_volume_name(self.outputs[role], volumes["fixed"])
@@ -75,24 +71,15 @@ class PairJob(Job):
         result = register(**arguments, initial=initial, progress=progress.part(0.2, 0.85), cancel=progress.cancel)
 
         progress(0.85, "Writing")
-        writers = self._writers(result, volumes, landmarks)
+        outcome, writers = self._review(result, volumes, evidence)
+        writers |= self._writers(result, volumes)
         written = [role for role in self.outputs if role in writers]
         # The series' folder replaces itself, so it goes last, when nothing else can fail.
         series = partial(writers.pop("dicom_series", lambda _: None), self.outputs.get("dicom_series", Path()))
         write_together({self.outputs[role]: writers[role] for role in written if role in writers}, series)
-        return Outcome(str(result.verdict), result.reasons, _figures(result, landmarks), written)
+        return replace(outcome, written=written)
 
-    def _landmarks(self) -> "Landmarks | None":
-        if "fixed_landmarks" not in self.inputs:
-            return None
-        from ..report.registration import checked_landmarks
-
-        files = self.inputs["fixed_landmarks"], self.inputs["moving_landmarks"]
-        return checked_landmarks(read_landmarks(*files, self.choices.get("coordinates")))
-
-    def _writers(
-        self, result: Result, volumes: Mapping[str, Volume], landmarks: "Landmarks | None"
-    ) -> dict[str, Writer]:
+    def _writers(self, result: Result, volumes: Mapping[str, Volume]) -> dict[str, Writer]:
         writers: dict[str, Writer] = {"transform": result.transform.save}
         pair: dict[str, Any] = {role: volumes[role] for role in ("fixed", "moving")}
         if result.rival is not None:
@@ -111,15 +98,35 @@ class PairJob(Job):
         if "jacobian" in self.outputs:
             changes = jacobian(result.transform, volumes["fixed"], device=self.options.device)
             writers["jacobian"] = partial(write_volume, changes)
-        if "report" in self.outputs:
-            from ..report.registration import registration_report
-
-            report = registration_report(result, volumes, {}, landmarks, self.title)
-            writers |= {"report": report.write_html, "report_data": report.write_json}
         return writers
 
+    def _review(
+        self, result: Result, volumes: Mapping[str, Volume], evidence: Mapping[str, Any]
+    ) -> tuple[Outcome, dict[str, Writer]]:
+        """The outcome after the checks that anything asks for, and what writes the report."""
+        outcome = Outcome(str(result.verdict), result.reasons, _figures(result))
+        if not (evidence or self.summarised or "report" in self.outputs):
+            return outcome, {}
+        from ..report.overlays import Comparison
+        from ..report.registration import registration_report
 
-def _figures(result: Result, landmarks: "Landmarks | None") -> dict[str, float | str]:
+        fixed, moving = volumes["fixed"], volumes["moving"]
+        checked = evaluate(result, fixed, moving, **evidence, device=result.device)
+        view = Comparison(fixed, moving, result.transform)
+        outcome = Outcome(
+            str(checked.verdict),
+            checked.reasons,
+            {**evaluation_figures(checked), **outcome.figures},
+            thumbnail=view.thumbnail() if self.summarised else "",
+            details=list(evidence_lines(checked)),
+        )
+        if "report" not in self.outputs:
+            return outcome, {}
+        report = registration_report(result, checked, view, volumes, {}, self.title)
+        return outcome, {"report": report.write_html, "report_data": report.write_json}
+
+
+def _figures(result: Result) -> dict[str, float | str]:
     figures: dict[str, float | str] = {
         "motion_mm": result.motion_mm,
         "motion_degrees": result.motion_degrees,
@@ -129,8 +136,4 @@ def _figures(result: Result, landmarks: "Landmarks | None") -> dict[str, float |
         figures["deformation_mm"] = float(result.deformation.mean_mm)
     if result.rival is not None:
         figures["rival"] = "found"
-    if landmarks is not None:
-        from ..report.registration import landmark_errors
-
-        figures["landmark_error_mm"] = float(landmark_errors(result.transform, landmarks)["after"]["mean_mm"])
     return figures | {"seconds": result.seconds, "device": result.device, "device_reason": result.device_reason}

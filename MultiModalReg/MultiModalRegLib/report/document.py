@@ -18,10 +18,10 @@ from .. import __version__
 from ..geometry.volume import Volume
 from ..io.atomic import replacing_all
 from ..io.files import FilePath, as_path, checked_suffix
-from ..registration.result import Stage
-from .page import Html, badge, facts, figure, gallery, page, section, table, tag
+from ..measures.convergence import Stage
+from .convergence import convergence_chart
+from .page import Html, badge, facts, figure, folded, gallery, page, section, table, tag
 from .planes import Plane
-from .plots import line_plot
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("numpy", "scipy", "SimpleITK", "pydicom", "cuda-bindings", "pycuda")
@@ -34,6 +34,11 @@ class Judged(Protocol):
     def verdict(self) -> str: ...
     @property
     def reasons(self) -> Sequence[str]: ...
+
+
+class Run(Protocol):
+    """How a result was computed."""
+
     @property
     def device(self) -> str: ...
     @property
@@ -79,8 +84,8 @@ def report_files(path: FilePath) -> tuple[Path, Path]:
 
 
 def assemble(kind: str, result: Judged, parts: Iterable[Part], title: str = "") -> Report:
-    """The report on a ``registration`` or a ``mosaic``: its verdict, its own parts, and how it was run."""
-    everything = [_verdict(result), *parts, _run(result)]
+    """The report on a ``registration``, an ``evaluation`` or a ``mosaic``: its verdict, then its own parts."""
+    everything = [_verdict(result), *parts]
     data: dict[str, Any] = {"format": "MultiModalReg report", "version": FORMAT_VERSION, "kind": kind, "title": title}
     for part in everything:
         data |= part.data
@@ -112,13 +117,14 @@ def inputs(volumes: Mapping[str, Volume], names: Mapping[str, str]) -> Part:
         )
         for role, entry in entries.items()
     )
-    return Part([section("Inputs", table(header, rows))], {"inputs": entries})
+    return Part([section("Inputs", table(header, rows))] if entries else [], {"inputs": entries})
 
 
 def convergence(stages: Sequence[Stage]) -> Part:
-    plots = gallery(line_plot(stage.values, stage.name) for stage in stages)
+    chart = convergence_chart([(stage.name, stage.values) for stage in stages], columns=4, width=1000)
     note = "The metric after each step. Higher is better; each stage has its own scale."
-    return Part([section("Convergence", plots, note=note)], {"convergence": [asdict(stage) for stage in stages]})
+    html = folded("Convergence", tag("p", note, class_="note"), chart)
+    return Part([html], {"convergence": [asdict(stage) for stage in stages]})
 
 
 def _without_identifiers(names: Iterable[str], volumes: Iterable[Volume]) -> list[str]:
@@ -150,22 +156,23 @@ def _verdict(result: Judged) -> Part:
     return Part([box], {"verdict": verdict, "reasons": list(result.reasons)})
 
 
-def _run(result: Judged) -> Part:
-    data: dict[str, Any] = {
-        "settings": asdict(result.options),
-        "device": result.device,
-        "device_reason": _device_reason(result.device_reason),
-        "seconds": result.seconds,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": _versions(),
-    }
-    run = {
-        "Device": data["device_reason"],
-        "Time": f"{result.seconds:.3g} s, without reading and writing",
-        "Created": data["created"],
-        "Versions": ", ".join(f"{name} {version}" for name, version in data["versions"].items()),
-    }
-    return Part([section("Settings", facts(data["settings"])), section("Run", facts(run))], data)
+def run_facts(result: Run | None) -> Part:
+    """When and by which versions the report was made, and how the result was computed, if that is known."""
+    data: dict[str, Any] = {}
+    shown: dict[str, object] = {}
+    if result is not None:
+        data = {
+            "settings": asdict(result.options),
+            "device": result.device,
+            "device_reason": _device_reason(result.device_reason),
+            "seconds": result.seconds,
+        }
+        time = f"{result.seconds:.3g} s, without reading and writing"
+        shown = {**data["settings"], "Device": data["device_reason"], "Time": time}
+    data |= {"created": datetime.now(UTC).isoformat(timespec="seconds"), "versions": _versions()}
+    shown["Created"] = data["created"]
+    shown["Versions"] = ", ".join(f"{name} {version}" for name, version in data["versions"].items())
+    return Part([folded("Settings and versions", facts(shown))], data)
 
 
 def _device_reason(reason: str) -> str:

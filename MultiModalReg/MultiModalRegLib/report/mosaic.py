@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..geometry.volume import Volume
 from ..io.files import FilePath
 from ..mosaicing.result import Mosaic
-from .document import Part, Report, assemble, convergence, inputs, pictures
+from .document import Part, Report, assemble, convergence, inputs, pictures, run_facts
 from .overlays import checkerboard, fusion, labelled
 from .page import Html, badge, section, table
 from .planes import Shader, three_planes
@@ -36,6 +36,7 @@ def mosaic_report(stitched: Mosaic, shown: "MosaicPictures | None", title: str) 
         _views(stitched),
         _pairs(stitched),
         convergence(stitched.convergence),
+        run_facts(stitched),
     ]
     return assemble("mosaic", stitched, parts, title)
 

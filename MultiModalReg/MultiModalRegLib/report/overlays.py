@@ -1,12 +1,14 @@
 """Two volumes in one picture. Pictures are RGB arrays from 0 to 1 until ``labelled`` makes images of them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ..geometry.volume import Volume
 from ..transforms.base import Transform
+from . import thumbnails
 from .planes import PIXELS, Plane, Shader, three_planes
 
 # They add up to white, and most colour-blind people tell them apart.
@@ -35,7 +37,7 @@ def labelled(picture: np.ndarray, plane: Plane) -> Image.Image:
     """The picture as an image, with the anatomical directions at its edges."""
     image = Image.fromarray(np.rint(255 * picture).astype(np.uint8))
     draw = ImageDraw.Draw(image)
-    for letter, place in zip(plane.edges, [(10, PIXELS / 2), (PIXELS / 2, 11)], strict=True):
+    for letter, place in zip(plane.edges, [(10, plane.pixels / 2), (plane.pixels / 2, 11)], strict=True):
         draw.text(place, letter, "white", ImageFont.load_default(13), "mm", stroke_width=1, stroke_fill="black")
     return image
 
@@ -44,20 +46,41 @@ class Comparison:
     """A fixed and a moving volume on three planes through their common tissue, before and after a transform."""
 
     def __init__(self, fixed: Volume, moving: Volume, transform: Transform) -> None:
-        shade_fixed, shade_moving = Shader(fixed), Shader(moving)
-        low, high = _box_of_interest(fixed, moving, transform)
+        self._shade_fixed, self._shade_moving, self._transform = Shader(fixed), Shader(moving), transform
+        self._low, self._high = low, high = _box_of_interest(fixed, moving, transform)
         lattice = low + (high - low) * (np.indices((20, 20, 20)).reshape(3, -1).T + 0.5) / 20
-        weights = shade_fixed(lattice) * (shade_moving(transform(lattice)) + 1e-6) + 1e-12
-        self.planes = three_planes(low, high, np.average(lattice, axis=0, weights=weights))
-        points = np.stack([plane.points_ras for plane in self.planes])
-        self.fixed = shade_fixed(points)
-        self.moving = {"Before": shade_moving(points), "After": shade_moving(transform(points))}
+        weights = self._shade_fixed(lattice) * (self._shade_moving(transform(lattice)) + 1e-6) + 1e-12
+        self._middle = np.average(lattice, axis=0, weights=weights)
+        self.planes = three_planes(low, high, self._middle)
+
+    @cached_property
+    def points_ras(self) -> np.ndarray:
+        return np.stack([plane.points_ras for plane in self.planes])
+
+    @cached_property
+    def fixed(self) -> np.ndarray:
+        return self._shade_fixed(self.points_ras)
+
+    @cached_property
+    def moving(self) -> dict[str, np.ndarray]:
+        mapped = {"Before": self.points_ras, "After": self._transform(self.points_ras)}
+        return {when: self._shade_moving(points) for when, points in mapped.items()}
 
     def fusions(self) -> dict[str, list[Image.Image]]:
         return {when: self.images(map(fusion, self.fixed, moving)) for when, moving in self.moving.items()}
 
     def checkerboards(self) -> dict[str, list[Image.Image]]:
         return {when: self.images(map(checkerboard, self.fixed, moving)) for when, moving in self.moving.items()}
+
+    def fused(self, other: Transform) -> list[Image.Image]:
+        """The fusion on the same planes under another transform."""
+        return self.images(map(fusion, self.fixed, self._shade_moving(other(self.points_ras))))
+
+    def thumbnail(self) -> str:
+        planes = three_planes(self._low, self._high, self._middle, thumbnails.PIXELS)
+        points = np.stack([plane.points_ras for plane in planes])
+        pictures = map(fusion, self._shade_fixed(points), self._shade_moving(self._transform(points)))
+        return thumbnails.thumbnail(list(map(labelled, pictures, planes)))
 
     def images(self, pictures: Iterable[np.ndarray]) -> list[Image.Image]:
         return list(map(labelled, pictures, self.planes))

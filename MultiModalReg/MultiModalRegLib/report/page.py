@@ -20,8 +20,9 @@ th { font-weight: 600 } tr { border-bottom: 1px solid #dde2e8 } .scroll { overfl
          print-color-adjust: exact }
 .good { --tone: #1a7f45 } .check { --tone: #a35f00 } .failed, .error { --tone: #bd2430 }
 .gallery { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: 4px }
-figure { margin: 0 0 .4em; break-inside: avoid } img, svg { width: 100%; display: block }
+figure { margin: 0 0 .4em; break-inside: avoid } img, svg { width: 100%; height: auto; display: block }
 figcaption, .note, footer { color: #566173; font-size: .9em } footer { margin-top: 3em }
+summary { cursor: pointer; color: #566173; margin: .4em 0 } mark { background: #ffdf9e } .scroll { margin-bottom: .6em }
 .case { display: grid; grid-template-columns: 432px minmax(0, 1fr); gap: 1em; padding: 4px 0 4px 6px; margin: 4px 0;
         border-left: 6px solid var(--tone); break-inside: avoid } .case.plain { display: block; padding-left: 1em }
 .case p { margin: .25em 0 } .case b { margin: 0 .5em } nav a { margin-right: 1em }
@@ -58,6 +59,10 @@ def page(title: str, *body: Html) -> str:
 
 def section(heading: str, *content: Html, note: str = "") -> Html:
     return tag("section", tag("h2", heading), tag("p", note, class_="note") if note else "", *content)
+
+
+def folded(summary: str, *content: Html, unfold: bool = False) -> Html:
+    return tag("details", tag("summary", summary), *content, **({"open": ""} if unfold else {}))
 
 
 def badge(verdict: str) -> Html:

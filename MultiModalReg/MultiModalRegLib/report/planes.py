@@ -20,22 +20,25 @@ class Plane:
     """The anatomical directions at the left and the top edge."""
     pixel_to_ras: np.ndarray
     """From (column, row, 0)."""
+    pixels: int
 
     @property
     def points_ras(self) -> np.ndarray:
         """Of shape (rows, columns, 3)."""
-        return map_points(self.pixel_to_ras, np.indices((1, PIXELS, PIXELS))[::-1, 0].transpose(1, 2, 0))
+        return map_points(self.pixel_to_ras, np.indices((1, self.pixels, self.pixels))[::-1, 0].transpose(1, 2, 0))
 
 
-def three_planes(low_ras: np.ndarray, high_ras: np.ndarray, through_ras: np.ndarray) -> list[Plane]:
+def three_planes(
+    low_ras: np.ndarray, high_ras: np.ndarray, through_ras: np.ndarray, pixels: int = PIXELS
+) -> list[Plane]:
     """Square axial, coronal and sagittal planes that meet in a point and each show the whole box."""
     planes = []
     for name, (across, up, edges) in _VIEWS.items():
         shown, normal = [across, up], 3 - across - up
-        step_mm = (high_ras - low_ras)[shown].max() / PIXELS
+        step_mm = (high_ras - low_ras)[shown].max() / pixels
         corner = np.array(through_ras, dtype=np.float64)
-        corner[shown] = (low_ras + high_ras)[shown] / 2 + step_mm * (PIXELS - 1) / 2
-        planes.append(Plane(name, edges, affine(-step_mm * np.eye(3)[:, [*shown, normal]], corner)))
+        corner[shown] = (low_ras + high_ras)[shown] / 2 + step_mm * (pixels - 1) / 2
+        planes.append(Plane(name, edges, affine(-step_mm * np.eye(3)[:, [*shown, normal]], corner), pixels))
     return planes
 
 

@@ -12,7 +12,7 @@ from ..io.atomic import replacing
 from ..io.files import FilePath, as_path, checked_suffix
 from ..studies.capture import Capture
 from ..studies.sweeps import UNITS, Landscape
-from .charts import BLUE, BOTTOM, INK, LEFT, RIGHT, TOP, Scale, chart, text
+from .charts import BOTTOM, INK, LEFT, RIGHT, TOP, Scale, chart, curve, text
 from .page import Html, tag
 
 _RISING = np.array([(16, 28, 66), (11, 102, 195), (96, 190, 180), (255, 244, 170)])
@@ -72,15 +72,7 @@ def _landscape(study: Landscape, derivative: str | None) -> str:
     title = name if derivative else f"{name}, highest at {peak}"
     if len(offsets) == 1:
         x, y = Scale(offsets[0][0], offsets[0][-1], LEFT, RIGHT), Scale.around(values, BOTTOM, TOP)
-        known = ~np.isnan(values)
-        pens = np.where(np.append(False, known[:-1]), "L", "M")
-        path = "".join(
-            f"{pen}{a} {b}h0" for pen, a, b in zip(pens[known], x(offsets[0])[known], y(values)[known], strict=True)
-        )
-        line = tag(
-            "path", d=path, stroke=BLUE, stroke_width=2, stroke_linecap="round", stroke_linejoin="round", fill="none"
-        )
-        return chart(title, x, labels[0], y, name, line)
+        return chart(title, x, labels[0], y, name, curve(x(offsets[0]), y(values)))
     # Finer cells than the picture has points would only make the file large.
     across, up = (slice(None, None, -(-len(each) // _MOST_CELLS)) for each in offsets)
     edges = [_edges(offsets[0][across]), _edges(offsets[1][up])]

@@ -6,12 +6,12 @@ from PIL import Image
 
 from .page import data_uri
 
-_PIXELS = 144
+PIXELS = 144
 
 
 def thumbnail(planes: Sequence[Image.Image]) -> str:
     """Square pictures side by side and small, as a data URI."""
-    strip = Image.new("RGB", (_PIXELS * len(planes), _PIXELS))
+    strip = Image.new("RGB", (PIXELS * len(planes), PIXELS))
     for index, plane in enumerate(planes):
-        strip.paste(plane.resize((_PIXELS, _PIXELS), Image.Resampling.LANCZOS), (index * _PIXELS, 0))
+        strip.paste(plane.resize((PIXELS, PIXELS), Image.Resampling.LANCZOS), (index * PIXELS, 0))
     return data_uri(strip, quality=75)

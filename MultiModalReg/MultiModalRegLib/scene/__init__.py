@@ -4,11 +4,20 @@ MRML may be touched on the main thread only. So long work is a job in three step
 thread, runs on plain arrays on any thread, and is finished into nodes on the main thread again.
 """
 
-from .landmarks import LandmarkErrors
+from .evaluation import SceneEvaluation
+from .landmarks import SceneLandmarkErrors
 from .logic import SceneLogic
 from .masks import Mask
 from .mosaics import SceneMosaic
 from .registration import SceneRegistration
 from .sequences import SequenceRegistration
 
-__all__ = ["LandmarkErrors", "Mask", "SceneLogic", "SceneMosaic", "SceneRegistration", "SequenceRegistration"]
+__all__ = [
+    "Mask",
+    "SceneEvaluation",
+    "SceneLandmarkErrors",
+    "SceneLogic",
+    "SceneMosaic",
+    "SceneRegistration",
+    "SequenceRegistration",
+]

@@ -1,54 +1,34 @@
-"""The error of a result at paired landmarks."""
+"""The error of a transform at paired markups."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..errors import InputError
+from ..evaluation.landmarks import LandmarkErrors, Landmarks, landmark_errors
 from ..geometry.landmarks import partners
-from .mappings import between
 from .nodes import Node, Scene, checked_node, name_of, quoted
-from .placement import MOVING, start_parent, to_moving
+from .sides import Sides
 from .tables import add_table
 
 
 @dataclass(frozen=True, eq=False)
-class LandmarkErrors:
-    """The distance within each pair, with the moving volume at its start and under the result."""
-
-    labels: tuple[str, ...]
-    before_mm: np.ndarray
-    after_mm: np.ndarray
+class SceneLandmarkErrors(LandmarkErrors):
     table_node: Node
 
 
-def landmark_errors(scene: Scene, result: Node, fixed_points: Node, moving_points: Node) -> LandmarkErrors:
-    for node, what in ((fixed_points, "fixed landmarks"), (moving_points, "moving landmarks")):
+def measure_landmarks(scene: Scene, result: Node, fixed_points: Node, moving_points: Node) -> SceneLandmarkErrors:
+    sides = Sides(result)
+    errors = landmark_errors(sides.transform, *paired_points(scene, sides, fixed_points, moving_points))
+    return SceneLandmarkErrors(**vars(errors), table_node=add_landmark_table(scene, name_of(result), errors))
+
+
+def paired_points(scene: Scene, sides: Sides, fixed: Node, moving: Node) -> tuple[Landmarks, list[str]]:
+    """The points on the two sides, so ordered that they pair, and the labels of the fixed ones."""
+    for node, what in ((fixed, "fixed landmarks"), (moving, "moving landmarks")):
         checked_node(scene, node, what, ["vtkMRMLMarkupsNode"], "a markups")
-    if fixed_points is moving_points:
-        raise InputError(f"{quoted(fixed_points)} is chosen twice. Choose one list of landmarks for each volume.")
-    pairs = _pairs(fixed_points, moving_points)
-    moving = result.GetNodeReference(MOVING)
-    targets = between(fixed_points.GetParentTransformNode(), None)(_positions(fixed_points, pairs[:, 0]))
-    own = to_moving(moving_points, moving)(_positions(moving_points, pairs[:, 1]))
-    before_mm, after_mm = (
-        np.linalg.norm(between(parent, None)(own) - targets, axis=1) for parent in (start_parent(moving), result)
-    )
-    labels = tuple(fixed_points.GetNthControlPointLabel(int(n)) for n in pairs[:, 0])
-    table = add_table(
-        scene,
-        f"{name_of(result)} landmarks",
-        {
-            "Landmark": [*labels, "Mean", "Largest"],
-            "Before (mm)": np.append(before_mm, [before_mm.mean(), before_mm.max()]),
-            "After (mm)": np.append(after_mm, [after_mm.mean(), after_mm.max()]),
-        },
-    )
-    return LandmarkErrors(labels, before_mm, after_mm, table)
-
-
-def _pairs(fixed: Node, moving: Node) -> np.ndarray:
-    """Indices of placed points: by label if both lists have the same distinct labels, else by order."""
+    if fixed is moving:
+        raise InputError(f"{quoted(fixed)} is chosen twice. Choose one list of landmarks for each volume.")
     first, second = (
         [node.GetNthControlPointLabel(n) for n in range(node.GetNumberOfControlPoints())] for node in (fixed, moving)
     )
@@ -56,15 +36,22 @@ def _pairs(fixed: Node, moving: Node) -> np.ndarray:
         raise InputError(
             f"{quoted(fixed)} has {len(first)} points and {quoted(moving)} has {len(second)}. Landmarks come in pairs."
         )
-    pairs = [(a, b) for a, b in enumerate(partners(first, second)) if _is_placed(fixed, a) and _is_placed(moving, b)]
-    if not pairs:
+    points = _points(fixed, sides, "fixed"), _points(moving, sides, "moving")[partners(first, second)]
+    if np.isnan(points[0] + points[1]).all():
         raise InputError(f"{quoted(fixed)} and {quoted(moving)} hold no pair of placed points.")
-    return np.array(pairs)
+    return points, first
 
 
-def _is_placed(node: Node, index: int) -> bool:
-    return node.GetNthControlPointPositionStatus(index) == node.PositionDefined
+def add_landmark_table(scene: Scene, name: str, errors: LandmarkErrors) -> Node:
+    columns = {"Before (mm)": errors.before_mm, "After (mm)": errors.after_mm}
+    numbers = {title: np.append(each, [each.mean(), each.max()]) for title, each in columns.items()}
+    return add_table(scene, f"{name} landmarks", {"Landmark": [*errors.labels, "Mean", "Largest"], **numbers})
 
 
-def _positions(node: Node, indices: np.ndarray) -> np.ndarray:
-    return np.array([tuple(node.GetNthControlPointPositionVector(int(n))) for n in indices])
+def _points(node: Node, sides: Sides, side: str) -> np.ndarray:
+    """NaN for those that are not placed."""
+    points = np.full((node.GetNumberOfControlPoints(), 3), np.nan)
+    placed = [n for n in range(len(points)) if node.GetNthControlPointPositionStatus(n) == node.PositionDefined]
+    if placed:
+        points[placed] = sides.to_world(node, side)([tuple(node.GetNthControlPointPositionVector(n)) for n in placed])
+    return points

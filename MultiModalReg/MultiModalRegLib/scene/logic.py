@@ -8,8 +8,9 @@ from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..geometry.volume import Volume, checked_volume
 from ..transforms.base import Transform
 from . import fusion, placement
+from .evaluation import SceneEvaluation, SceneEvaluationJob
 from .inputs import checked_request
-from .landmarks import LandmarkErrors, landmark_errors
+from .landmarks import SceneLandmarkErrors, measure_landmarks
 from .mappings import between, node_of
 from .mosaics import MosaicJob, SceneMosaic, checked_mosaic_request
 from .nodes import Node, Scene, add_node, name_of, references, set_references
@@ -129,9 +130,35 @@ class SceneLogic:
         """The verdict, reasons and options of a result, also from a scene that was saved and loaded."""
         return read_record(placement.checked_result(self.scene, result))
 
-    def landmark_errors(self, result: Node, fixed_points: Node, moving_points: Node) -> LandmarkErrors:
+    def landmark_errors(self, result: Node, fixed_points: Node, moving_points: Node) -> SceneLandmarkErrors:
         """Measure paired markups before and after a result, into a new table."""
-        return landmark_errors(self.scene, placement.checked_result(self.scene, result), fixed_points, moving_points)
+        return measure_landmarks(self.scene, placement.checked_result(self.scene, result), fixed_points, moving_points)
+
+    def evaluate(
+        self,
+        transform: Node,
+        fixed: Node = None,
+        moving: Node = None,
+        *,
+        progress: ProgressCallback | None = None,
+        cancel: CancelCallback | None = None,
+        **evidence: Any,
+    ) -> SceneEvaluation:
+        """Check any transform node, applied or not, as the engine's ``evaluate`` does. A result knows its volumes.
+
+        ``evidence`` is ``landmarks``, two markups nodes; ``labels``, two segmentations or label maps; ``backward``, a
+        transform node; ``tolerance_mm``; and ``device``. Landmarks and labels each add a table.
+        """
+        job = self.evaluation_job(transform, fixed, moving, **evidence)
+        return job.finish(job.run(progress, cancel))
+
+    def evaluation_job(
+        self, transform: Node, fixed: Node = None, moving: Node = None, **evidence: Any
+    ) -> SceneEvaluationJob:
+        """``evaluate`` in steps, of which ``run`` may be left to another thread."""
+        job = SceneEvaluationJob(self.scene, transform, fixed, moving, **evidence)
+        self.ensure_packages()
+        return job
 
     def resample(self, volume: Node, like: Node, *, device: str = "auto") -> Node:
         """A new node with ``volume`` as displayed, on the grid of ``like`` and under the same parent."""

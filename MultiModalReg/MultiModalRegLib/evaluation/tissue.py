@@ -1,0 +1,69 @@
+"""The part of the fixed scan over which a transform is measured."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..errors import InputError
+from ..geometry.background import measured, padding_value
+from ..geometry.matrices import affine, map_points
+from ..geometry.volume import Volume
+from ..masks.regions import marked_on
+from ..transforms.base import Transform
+from ..transforms.resampling import resample
+
+_MOST_POINTS = 1 << 14
+
+
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    marks: Volume
+    """True in the tissue, on a grid that may be coarser than the scan's."""
+
+    @property
+    def points_ras(self) -> np.ndarray:
+        """Points that are spread through it."""
+        indices = np.flatnonzero(self.marks.array)
+        if len(indices) > _MOST_POINTS:
+            indices = indices[np.random.default_rng(0).integers(len(indices), size=_MOST_POINTS)]
+        kji = np.unravel_index(indices, self.marks.array.shape)
+        return map_points(self.marks.ijk_to_ras, np.column_stack(kji[::-1]))
+
+
+def shared_tissue(
+    transform: Transform, fixed: Volume, moving: Volume | None, mask: Volume | None, most_voxels: int, device: str
+) -> Tissue:
+    """The mask, or else the body, as far as the moving scan covers it. All of it if that scan covers none."""
+    coarse = _thinned(fixed, most_voxels)
+    marks = _body(coarse, padding_value(fixed)) if mask is None else marked_on(coarse, mask, "mask")
+    if not marks.any():
+        raise InputError("The mask covers nothing of the fixed scan. Does it belong to the moving one?")
+    if moving is not None:
+        box = Volume(
+            np.ones((1, 1, 1), np.uint8), moving.ijk_to_ras @ affine(np.diag(moving.size), (moving.size - 1) / 2)
+        )
+        covered = marks & (resample(box, transform, coarse, interpolation="labels", fill=0, device=device).array > 0)
+        marks = covered if covered.any() else marks
+    return Tissue(Volume(marks, coarse.ijk_to_ras))
+
+
+def _thinned(volume: Volume, most_voxels: int) -> Volume:
+    """Every so many voxels, leaving out the most along the axes where they lie closest."""
+    steps = np.ones(3, int)
+    while np.prod(np.ceil(volume.size / steps)) > most_voxels:
+        steps[np.where(steps < volume.size, steps * volume.spacing_mm, np.inf).argmin()] += 1
+    first = (volume.size - 1) % steps // 2
+    index = tuple(slice(start, None, step) for start, step in zip(first[::-1], steps[::-1], strict=True))
+    return replace(volume, array=volume.array[index], ijk_to_ras=volume.ijk_to_ras @ affine(np.diag(steps), first))
+
+
+def _body(volume: Volume, padding: float | None) -> np.ndarray:
+    """What is brighter than the mean, and what lies between such voxels along two axes, as the lungs do."""
+    voxels = np.ascontiguousarray(volume.array)
+    known = measured(voxels, padding)
+    bright = known & (voxels > voxels[known].mean(dtype=np.float64)) if known.any() else known
+    enclosed = np.zeros(bright.shape, np.uint8)
+    for axis in range(3):
+        behind = np.flip(np.logical_or.accumulate(np.flip(bright, axis), axis), axis)
+        enclosed += np.logical_or.accumulate(bright, axis) & behind
+    return enclosed >= 2 if bright.any() else np.ones(bright.shape, bool)
