@@ -107,8 +107,10 @@ class Contours:
     def _sheets(self, planes: int) -> tuple[np.ndarray, np.ndarray]:
         """The cover of each plane, and the matrix from its pixels to x and y."""
         pixel = self._pixel_mm(max(planes, len(self.slabs))) / self._mm_per_unit
-        origin = self._bounds[0] - pixel
-        columns, rows = np.ceil((self._bounds[1] - origin) / pixel).astype(int) + 2
+        sides = np.maximum(np.ptp(self._bounds, axis=0), pixel)
+        columns, rows = np.ceil(sides / pixel).astype(int)
+        pixel = sides / (columns, rows)
+        origin = self._bounds[0] + pixel / 2
         sheets = np.zeros((len(self.slabs), rows, columns), np.uint8)
         fill((self.points - origin) / pixel, self.starts, self.planes, self._groups, sheets, partly=True)
         return sheets, affine(np.diag([*pixel, 1]), [*origin, 0])

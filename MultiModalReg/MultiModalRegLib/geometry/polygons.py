@@ -9,7 +9,9 @@ from ..errors import InputError
 FULL = 255
 """The value of a pixel that is covered wholly."""
 
-_LINES, _STEPS = 5, 51  # Scan lines for each row, and places in a pixel at which a line can enter. Together, FULL.
+# Scan lines for each row of pixels. Each can enter a pixel at as many places as make FULL with them.
+_FEW_LINES, _MANY_LINES = 5, 15
+_CHEAP_ROWS = 1 << 14
 _MOST_CROSSINGS = 1 << 22
 _DELTA_BITS = 8
 
@@ -49,9 +51,11 @@ def fill(
     Where polygons of one group overlap they cancel, and the groups add up. A pixel becomes 1 if its centre is inside
     or, with ``partly``, gets the covered share of ``FULL``.
     """
-    lines = _LINES if partly else 1
-    heights = (points[:, 1] + 0.5) * lines - 0.5
     following = successors(starts)
+    lines = 1
+    if partly:
+        lines = _MANY_LINES if np.abs(points[following, 1] - points[:, 1]).sum() < _CHEAP_ROWS else _FEW_LINES
+    heights = (points[:, 1] + 0.5) * lines - 0.5
     line_after = np.ceil(heights.clip(0, out.shape[1] * lines)).astype(np.int64)
     counts = np.abs(line_after - line_after[following])
     if counts.sum() > _MOST_CROSSINGS:
@@ -69,7 +73,7 @@ def fill(
     rise = heights[following] - heights
     slope = (points[following, 0] - points[:, 0]) / np.where(counts, rise, 1)
     x = points[edge, 0] + (line - heights[edge]) * slope[edge]
-    steps = _STEPS if partly else 1
+    steps = FULL // lines if partly else 1
     width, height = out.shape[2] * steps + 1, out.shape[1] * lines
     place = np.ceil(((x + 0.5) * steps - 0.5).clip(0, width - 1)).astype(np.int64)
 

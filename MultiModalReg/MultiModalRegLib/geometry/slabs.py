@@ -31,8 +31,7 @@ def slabs_around(heights: np.ndarray, spacing: float | np.ndarray) -> np.ndarray
     """The slabs of ascending heights, given the slice spacing at each. Neighbouring slices meet half-way."""
     spacings = np.broadcast_to(spacing, heights.shape)
     lower, upper = heights - spacings / 2, heights + spacings / 2
-    closed = np.diff(heights) < _WIDEST_CLOSED_GAP * np.minimum(spacings[:-1], spacings[1:])
-    closed |= upper[:-1] > lower[1:]
+    closed = np.diff(heights) < _WIDEST_CLOSED_GAP * np.maximum(spacings[:-1], spacings[1:])
     upper[:-1][closed] = lower[1:][closed] = ((heights[:-1] + heights[1:]) / 2)[closed]
     return np.column_stack([lower, heights, upper])
 
@@ -42,15 +41,15 @@ def likely_spacings(heights: np.ndarray, known_heights: np.ndarray) -> np.ndarra
 
     ``known_heights`` are those of all slices that are known to exist, such as the ones of other structures.
     """
-    found = [spacings for each in (heights, known_heights) if (spacings := _regular_near(heights, each)) is not None]
+    found = [spacings for each in (heights, known_heights) if (spacings := regular_spacings(heights, each)) is not None]
     if found:
         return np.max(found, axis=0)
     narrowest = np.diff(known_heights).min(initial=np.inf)
     return np.full(len(heights), narrowest) if narrowest < _THICKEST_SLICE_MM else None
 
 
-def _regular_near(heights: np.ndarray, slices: np.ndarray) -> np.ndarray | None:
-    """For each height, the nearest gap among the slices that occurs three times in a row."""
+def regular_spacings(heights: np.ndarray, slices: np.ndarray) -> np.ndarray | None:
+    """For each height, the nearest gap among the slices that occurs three times in a row, if any does."""
     gaps = np.diff(slices)
     repeats = np.abs(np.diff(gaps)) < 0.05 * gaps[1:]
     middles = np.flatnonzero(repeats[:-1] & repeats[1:] & (gaps[1:-1] < _THICKEST_SLICE_MM)) + 1

@@ -17,7 +17,7 @@ from ...errors import InputError
 from ...geometry.boxes import empty_grid, index_of, labelled_boxes, marked_box
 from ...geometry.matrices import affine
 from ...geometry.polygons import FULL
-from ...geometry.slabs import distinct_heights, even_planes, likely_spacings, on_lattice, slabs_around
+from ...geometry.slabs import distinct_heights, even_planes, likely_spacings, on_lattice, regular_spacings, slabs_around
 from ...geometry.structures import Colour, Structure, Structures
 from ...geometry.volume import Volume
 from ..files import LPS_SIGNS
@@ -166,9 +166,9 @@ def _slice_spacing(dataset: Dataset, heights: np.ndarray) -> float | np.ndarray:
     # Thickness comes second, as slices may overlap or leave gaps.
     for stated in (between, thickness):
         if 0 < stated < _FURTHEST_MM and on_lattice(heights, stated):
-            gaps = np.rint(np.diff(heights) / stated)
-            # Slices are seldom left out in a fixed pattern. If none has a neighbour, the tag is a writer's default.
-            if len(gaps) < 3 or gaps.min() == 1 or np.ptp(gaps) > 0:
+            # Slices are seldom left out in a fixed pattern. If none has a neighbour then, the tag is a mere default.
+            neighbours = (np.diff(heights) < 1.5 * stated).any()
+            if neighbours or regular_spacings(heights, heights) is None:
                 return stated
     likely = likely_spacings(heights, heights)
     return likely if likely is not None else thickness if 0 < thickness < _FURTHEST_MM else 1.0
