@@ -18,7 +18,7 @@ from ..geometry.volume import Forms, Volume
 from .files import LPS_SIGNS, cause_of, mm_per_unit, not_in_format, reading, suffix_of
 from .itk_names import itk_name
 from .notes import fields_in, note_for
-from .voxels import check_gzip_end, check_length, check_shape
+from .voxels import check_gzip_end, check_length, check_shape, check_voxel_count
 
 LONGEST_MM = 1e12
 
@@ -27,6 +27,7 @@ _MODALITY, _PATIENT_ID = "0008|0060", "0010|0020"
 _IDENTIFYING = ("0010|0010", "0010|0030", "0008|0050")
 # What Slicer says of a segment, less what holds for one grid only.
 _SEGMENT_KEY = re.compile(r"Segment\d+_(?!Extent)\w+")
+_SEGMENTS = "has segments"
 _NOTE = "MultiModalReg"
 _SPACING_FIELDS = {"spacedirections", "spacings", "elementspacing", "elementsize"}
 _DIRECTION_FIELDS = {"transformmatrix", "orientation", "rotation"}
@@ -43,6 +44,20 @@ class _Voxels:
 
 
 def read(path: Path) -> Volume:
+    return read_layers(path)[0]
+
+
+def is_segmentation(path: Path, *, layered: bool = False) -> bool:
+    """Whether a NRRD header describes segments, as Slicer's does; with ``layered``, in several layers."""
+    if not _is_nrrd(path):
+        return False
+    with reading(path):
+        fields = _header(path)[0]
+    return _SEGMENTS in fields and (not layered or _layers(fields) > 1)
+
+
+def read_layers(path: Path) -> list[Volume]:
+    """One volume, or one for each layer of a segmentation."""
     import SimpleITK as sitk
 
     with reading(path, RuntimeError, ValueError), itk_name(path) as name:
@@ -55,7 +70,12 @@ def read(path: Path) -> Volume:
         sound = _is_nrrd(path) or (fields.get("elementdatafile") and fields.get("ndims") == str(len(size)))
         if not size or not sound:
             raise not_in_format("NRRD" if _is_nrrd(path) else "MetaImage")
-        _check_axes(fields, size)
+        layers = _layers(fields) if _SEGMENTS in fields else 1
+        if layers > 1:
+            check_voxel_count(*size)
+            check_shape(size[1:])
+        else:
+            _check_axes(fields, size)
         _check_geometry(fields)
         reader.ReadImageInformation()
         if any(key.startswith("Seq_Frame") for key in reader.GetMetaDataKeys()):
@@ -63,15 +83,16 @@ def read(path: Path) -> Volume:
                 "This is a tracked sweep of 2D frames (it has Seq_Frame tags), not a volume. Reconstruct a volume "
                 "from it first, for example with SlicerIGT's Volume Reconstruction."
             )
-        check_shape(reader.GetSize(), reader.GetNumberOfComponents())
+        check_shape(reader.GetSize(), reader.GetNumberOfComponents() // layers)
         voxel = sitk.GetArrayFromImage(sitk.Image([1, 1, 1], reader.GetPixelID(), reader.GetNumberOfComponents()))
         _check_complete(path, fields, offset, int(np.prod(size)) * voxel.itemsize)
         image = reader.Execute()
 
         matrix = ijk_to_ras_of(image)
         notes = {key: _text(image.GetMetaData(key)) for key in image.GetMetaDataKeys() if key.isascii()}
+        voxels = np.asarray(_Voxels(image, sitk.GetArrayViewFromImage(image))).reshape(*image.GetSize()[2::-1], layers)
         volume = Volume(
-            np.asarray(_Voxels(image, sitk.GetArrayViewFromImage(image))).reshape(image.GetSize()[2::-1]),
+            voxels[..., 0],
             matrix,
             modality=notes.get(_MODALITY, ""),
             patient_id=notes.get(_PATIENT_ID, ""),
@@ -81,7 +102,8 @@ def read(path: Path) -> Volume:
             or ("spacedirections" in fields and bool(_ANATOMICAL_SPACE.match(fields.get("space", "")))),
             **_length_fields(fields, matrix),
         )
-        return replace(volume, **fields_in(notes.get(_NOTE, "")))
+        noted = fields_in(notes.get(_NOTE, ""))
+        return [replace(volume, array=voxels[..., layer], **noted) for layer in range(layers)]
 
 
 def ijk_to_ras_of(image: Any) -> np.ndarray:
@@ -159,20 +181,25 @@ def _header(path: Path) -> tuple[dict[str, str], int]:
         while line := file.readline(2**20).decode(errors="replace"):
             if match := re.match(r"([\w ]+): (.*)" if _is_nrrd(path) else r"\s*(\w+)\s*=(.*)", line):
                 fields[match[1].replace(" ", "").lower()] = match[2].strip()
+            elif _SEGMENT_KEY.match(line):
+                fields[_SEGMENTS] = ""
             ended = "elementdatafile" in fields or fields.get("datafile", "").startswith("LIST")
             if ended or "\0" in line or (_is_nrrd(path) and not line.strip()):
                 break
         return fields, file.tell()
 
 
+def _layers(fields: dict[str, str]) -> int:
+    sizes = fields.get("sizes", "").split()
+    listed = len(sizes) == 4 and sizes[0].isdecimal() and fields.get("kinds", "").lower().startswith(("list", "vector"))
+    return max(int(sizes[0][:18]), 1) if listed else 1
+
+
 def _check_axes(fields: dict[str, str], size: list[int]) -> None:
-    """NRRD lists colour channels, and the layers of Slicer's segmentations, as a first axis."""
+    """NRRD lists colour channels, and the frames of Slicer's sequences, as a first axis."""
     kind = fields.get("kinds", "").lower().partition(" ")[0]
     if len(size) > 3 and kind == "list" and size[0] > 1:
-        raise InputError(
-            f"It holds {size[0]} layers or frames, as Slicer saves overlapping segments and 4D sequences. "
-            "Export one label map or frame."
-        )
+        raise InputError(f"It holds {size[0]} frames, as Slicer saves a 4D sequence. Export one frame.")
     if len(size) > 2 + (kind == "list") and re.search("color|vector|complex|list", kind):
         check_shape(size[1:], size[0])
     else:

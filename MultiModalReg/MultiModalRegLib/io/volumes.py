@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,9 +11,13 @@ from ..geometry.kinds import guess_kind
 from ..geometry.volume import Volume
 from . import undo
 from .atomic import replacing
-from .files import FilePath, as_path, checked_suffix, existing, suffix_of
+from .files import FilePath, as_path, checked_suffix, existing, reading, suffix_of
 from .formats import FORMATS, Format, format_of
 
+if TYPE_CHECKING:
+    from ..geometry.structures import Structures
+
+_ALL_STRUCTURES = "all"
 WRITABLE_SUFFIXES = tuple(suffix for entry in FORMATS if entry.write for suffix in entry.suffixes)
 
 
@@ -34,6 +39,9 @@ def read_input(path: FilePath, series: str | int | None = None, option: str | No
 def _read(source: Path, series: str | int | None, option: str | None) -> Volume:
     if source.is_file() and suffix_of(source) == undo.SUFFIX:
         return undo.read_role(source, series, option)
+    if (structures := _structures(source)) is not None:
+        with reading(source):
+            return _label_map(structures if series in (None, _ALL_STRUCTURES) else structures.select(str(series)))
     entry = _image_format(source)
     if entry is None:
         from . import dicom
@@ -51,7 +59,23 @@ def list_series(path: FilePath) -> dict[str, str]:
     source = existing(path)
     if is_image_file(source):
         raise no_series(source)
+    if (structures := _structures(source)) is not None:
+        return {
+            _ALL_STRUCTURES: f"{structures.format}, {len(structures)} structures"
+        }
     return {key: stack.description for key, stack in dicom.find_stacks(source).items()}
+
+
+def _structures(path: Path) -> "Structures | None":
+    from .structures import holds_structures, read_structures
+
+    return read_structures(path) if holds_structures(path) else None
+
+
+def _label_map(structures: "Structures") -> Volume:
+    from .segmentation_files import header_fields
+
+    return replace(structures.labels(), segments=header_fields(structures))
 
 
 def no_series(path: Path) -> InputError:

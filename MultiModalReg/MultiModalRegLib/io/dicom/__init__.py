@@ -35,6 +35,11 @@ def read(path: Path, series: str | int | None = None, option: str | None = None)
 
 
 def _no_images(path: Path) -> InputError:
+    from . import structure_objects
+
+    if structure_objects.find(path):
+        message = f"{path} holds structures, but no scan. Give the file of the structures, or a series of images."
+        return InputError(message, path=path, public="It holds structures, but no scan.")
     if path.is_file() and (kind := class_name(path)):
         message = f"{path} is a DICOM object without an image ({kind}). Give the series of images instead."
         return InputError(message, path=path, public="It is a DICOM object without an image.")

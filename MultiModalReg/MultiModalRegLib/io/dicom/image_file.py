@@ -1,6 +1,7 @@
 """One DICOM image file: its tags now, its pixels when asked."""
 
 import math
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -34,6 +35,10 @@ from .compressed import decoded_frames
 PREFIX_BYTES = 132
 _META_BYTES = 1024
 _PIXEL_TAGS = tuple(map(BaseTag, (0x7FE00010, 0x7FE00008, 0x7FE00009)))
+# The tag of a class UID, its length, and the classes of structure sets, segmentations and label map segmentations.
+_STRUCTURE_CLASS = re.compile(
+    rb"(?:\x02\0\x02\0|\x08\0\x16\0).{4}1\.2\.840\.10008\.5\.1\.4\.1\.1\.(481\.3|66\.4|66\.7)(?![\d.])", re.DOTALL
+)
 _SERIES_TRAITS = (
     *("PatientID", "StudyInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "Modality"),
     *("SeriesNumber", "SeriesDescription", "Rows", "Columns"),
@@ -59,8 +64,10 @@ class ImageFile:
                 if len(start) < PREFIX_BYTES and named_so:
                     raise EOFError(f"it has only {len(start)} bytes")
                 return None
+            if structure_kind(start):
+                return None
             if DeflatedExplicitVRLittleEndian.encode() in start:
-                _check_deflated_size(stream)
+                check_deflated_size(stream)
             stream.seek(0)
             file = cls(path, pydicom.dcmread(stream, defer_size=1024, force=True), member)
             if file._pixel_element() is not None:
@@ -187,6 +194,12 @@ def starts_like_dicom(start: bytes) -> bool:
     return start[128:PREFIX_BYTES] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
 
 
+def structure_kind(start: bytes) -> str:
+    """``RTSTRUCT`` or ``SEG`` if a file's first bytes name such a class, and else nothing."""
+    match = starts_like_dicom(start) and _STRUCTURE_CLASS.search(start)
+    return "" if not match else "RTSTRUCT" if match[1] == b"481.3" else "SEG"
+
+
 def class_name(path: Path) -> str | None:
     """What kind of object a DICOM file says that it holds. None for a DICOMDIR, and for what is not DICOM."""
     with parsing(path), path.open("rb") as stream:
@@ -202,7 +215,7 @@ def _opened(path: Path, member: Member | None) -> Any:
     return nullcontext(member.open()) if member else path.open("rb")
 
 
-def _check_deflated_size(stream: IO[bytes]) -> None:
+def check_deflated_size(stream: IO[bytes]) -> None:
     """pydicom inflates a whole data set at once, however large it turns out."""
     stream.seek(0)
     read_preamble(stream, force=True)

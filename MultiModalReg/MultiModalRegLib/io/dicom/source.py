@@ -3,13 +3,14 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydicom import DataElement, Dataset, Sequence
 
 from ...errors import InputError
 from ...geometry.volume import Volume, checked_volume
+from ..files import LPS_SIGNS
 from .frames import Frame
 
 # Tags that new objects take over, by subject. A star marks those that must be present even when they are empty.
@@ -28,6 +29,8 @@ KEPT_TAGS = {
         *AcquisitionDate *AcquisitionTime *ActualFrameDuration *RadiopharmaceuticalInformationSequence
         *PatientOrientationCodeSequence *PatientGantryRelationshipCodeSequence ReconstructionMethod
         AttenuationCorrectionMethod ScatterCorrectionMethod""",
+    "RTDOSE": """DoseUnits DoseType DoseSummationType ReferencedRTPlanSequence ReferencedTreatmentRecordSequence
+        TissueHeterogeneityCorrection""",
     "other": "Modality SeriesInstanceUID SeriesNumber SeriesDescription PatientPosition RescaleType DoseUnits",
 }
 # Without these, viewers cannot turn Philips' counts, or GE's derived series, into SUV.
@@ -39,6 +42,12 @@ _PRIVATE_PET_TAGS = (
 _KEYWORDS = sorted({keyword.lstrip("*") for keywords in KEPT_TAGS.values() for keyword in keywords.split()})
 
 
+class Slice(NamedTuple):
+    image: tuple[str, str, int]
+    """Its class and instance UID, and its frame's number if the file has several."""
+    position_ras: np.ndarray
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Source:
     tags: Dataset
@@ -46,6 +55,13 @@ class Source:
     images: dict[tuple[str, str], list[int]]
     """For each class and instance UID, the numbers of the frames used; empty if all are."""
     ijk_to_ras: np.ndarray
+    slices: list[Slice]
+    """As they were scanned, in the order of the volume's. Where they are uneven, they are not the volume's own."""
+
+    @property
+    def frame(self) -> str:
+        """The UID of the frame of reference; empty when unknown."""
+        return str(self.tags.get("FrameOfReferenceUID", ""))
 
 
 def remember(frames: list[Frame], ijk_to_ras: np.ndarray) -> Source:
@@ -54,7 +70,7 @@ def remember(frames: list[Frame], ijk_to_ras: np.ndarray) -> Source:
     for keyword in _KEYWORDS:
         with suppress(Exception):  # A malformed remark is no reason to refuse a scan.
             if (value := first.get(keyword)) is not None:
-                setattr(tags, keyword, _detached(value))
+                setattr(tags, keyword, detached(value))
     if len({frame.file.series_uid for frame in frames}) > 1:  # There is no one series for new objects to refer to.
         tags.pop("SeriesInstanceUID", None)
     for group, creator, offset in _PRIVATE_PET_TAGS if tags.get("Modality") == "PT" else ():
@@ -68,16 +84,18 @@ def remember(frames: list[Frame], ijk_to_ras: np.ndarray) -> Source:
         mapping = first.get("RealWorldValueMappingSequence")[0]
         scaling = (mapping.RealWorldValueSlope, mapping.RealWorldValueIntercept)
         if np.allclose(scaling, (first.slope, first.intercept), rtol=1e-4):  # Else it is not the unit of our voxels.
-            tags.MeasurementUnitsCodeSequence = _detached(mapping.MeasurementUnitsCodeSequence)
+            tags.MeasurementUnitsCodeSequence = detached(mapping.MeasurementUnitsCodeSequence)
 
     numbers = defaultdict(list)
     for frame in frames:
         numbers[frame.file].append(frame.index + 1)
-    images = {}
-    for file, used in numbers.items():
-        uids = str(file.get("SOPClassUID") or ""), str(file.get("SOPInstanceUID") or "")
-        images[uids] = sorted(used) if len(used) < file.shape[0] else []
-    return Source(tags, images, ijk_to_ras)
+    uids = {file: (str(file.get("SOPClassUID") or ""), str(file.get("SOPInstanceUID") or "")) for file in numbers}
+    images = {uids[file]: sorted(used) if len(used) < file.shape[0] else [] for file, used in numbers.items()}
+    slices = [
+        Slice((*uids[frame.file], frame.index + 1 if frame.file.shape[0] > 1 else 0), frame.position * LPS_SIGNS)
+        for frame in frames
+    ]
+    return Source(tags, images, ijk_to_ras, slices)
 
 
 def source_of(volume: Volume, role: str) -> Source:
@@ -96,7 +114,7 @@ def source_of(volume: Volume, role: str) -> Source:
     return source
 
 
-def _detached(value: Any) -> Any:
+def detached(value: Any) -> Any:
     """A sequence with its text decoded and without private tags, which may be large. Other values as they are."""
     if not isinstance(value, Sequence):
         return value
@@ -104,5 +122,5 @@ def _detached(value: Any) -> Any:
     for item, original in zip(items, value, strict=True):
         for element in original:
             if not element.is_private and element.keyword != "SpecificCharacterSet":
-                item.add(DataElement(element.tag, element.VR, _detached(element.value)))
+                item.add(DataElement(element.tag, element.VR, detached(element.value)))
     return items

@@ -28,6 +28,8 @@ _CONTRASTS = (
     ("time point", "TemporalPositionIdentifier"),
     ("time point", "TemporalPositionIndex"),
 )
+# The doses of a plan and of its beams share one series.
+_DOSES = (("sum of", "DoseSummationType"), ("instance", "SOPInstanceUID"))
 # These can also vary within one volume, so they only separate frames that compete for the same space.
 _HINTS = (
     ("type", "FrameType"),
@@ -72,10 +74,12 @@ class Stack:
 
     @property
     def is_scan(self) -> bool:
-        """False for single slices, scouts and pictures that have no place in the patient."""
+        """False for single slices, scouts, doses and pictures that have no place in the patient."""
         if not self.frames:
             return True
         first = self.frames[0]
+        if first.get("Modality") == "RTDOSE":
+            return False
         return not self.repeated[1:].all() and first.oriented and "LOCALIZER" not in (first.get("ImageType") or ())
 
     @property
@@ -178,12 +182,13 @@ def _separated(frames: list[Frame]) -> list[tuple[tuple[str, ...], list[Frame]]]
     heights = _heights(frames)
     repeated = _repeated(frames)
     crowded = repeated.any()
-    for label, keyword in _CONTRASTS + (_HINTS if crowded or not _interlock(np.sort(heights)) else ()):
+    contrasts = _CONTRASTS + (_DOSES if frames[0].get("Modality") == "RTDOSE" else ())
+    for label, keyword in contrasts + (_HINTS if crowded or not _interlock(np.sort(heights)) else ()):
         parts = _grouped(frames, lambda frame: _text(frame.get(keyword)))  # noqa: B023
         if len(parts) in (1, len(frames)):
             continue
         groups = list(parts.values())
-        if (label, keyword) in _CONTRASTS or _compete(groups) or (crowded and _untangled(groups)):
+        if (label, keyword) in contrasts or _compete(groups) or (crowded and _untangled(groups)):
             return [
                 ((f"{label} {value}", *traits), volume)
                 for value, part in parts.items()
