@@ -37,6 +37,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/cli/mosaic.py
   MultiModalRegLib/cli/register.py
   MultiModalRegLib/cli/series.py
+  MultiModalRegLib/cli/structures.py
   MultiModalRegLib/cli/studies.py
   MultiModalRegLib/cli/terminal.py
   MultiModalRegLib/cli/transform_flags.py
@@ -139,6 +140,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/jobs/outputs.py
   MultiModalRegLib/jobs/pair.py
   MultiModalRegLib/jobs/patterns.py
+  MultiModalRegLib/jobs/radiotherapy.py
   MultiModalRegLib/jobs/stitching.py
   MultiModalRegLib/jobs/transform_inputs.py
   MultiModalRegLib/masks/__init__.py
@@ -237,11 +239,13 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/nodes.py
   MultiModalRegLib/scene/parameters.py
   MultiModalRegLib/scene/placement.py
+  MultiModalRegLib/scene/radiotherapy.py
   MultiModalRegLib/scene/records.py
   MultiModalRegLib/scene/registration.py
   MultiModalRegLib/scene/samples.py
   MultiModalRegLib/scene/sequences.py
   MultiModalRegLib/scene/sides.py
+  MultiModalRegLib/scene/structures.py
   MultiModalRegLib/scene/tables.py
   MultiModalRegLib/scene/view_poses.py
   MultiModalRegLib/scene/volumes.py

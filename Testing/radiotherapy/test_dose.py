@@ -45,7 +45,7 @@ def test_a_carried_dose_is_an_rt_dose_on_the_other_series(tmp_path, lean):
     positions = [(-32, -32 + lean * (z - 30), z) for z in range(0, 60, 2)]
     ct = objects.scan(tmp_path / "ct", positions=positions, PatientID="Target")
     dose = mmr.read_volume(objects.saved(objects.dose(DoseType="EFFECTIVE"), tmp_path / "in.dcm"))
-    mmr.write_dose(mmr.resample(dose, RIGID, ct), tmp_path / "out.dcm", fixed=ct, rigid=True)
+    mmr.write_dose(mmr.resample(dose, RIGID, ct), tmp_path / "out.dcm", fixed=ct, transform=RIGID)
 
     tags = pydicom.dcmread(tmp_path / "out.dcm")
     assert (tags.Modality, tags.PatientID, tags.FrameOfReferenceUID) == ("RTDOSE", "Target", ct.source.frame)

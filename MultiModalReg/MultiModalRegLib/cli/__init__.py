@@ -17,7 +17,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..jobs.failures import one_line, printable
-from . import apply, batch, capture, demo, ellipses, evaluate, landscape, mosaic, register, series, undo
+from . import apply, batch, capture, demo, ellipses, evaluate, landscape, mosaic, register, series, structures, undo
 from .terminal import ERROR, INTERRUPTED, USAGE, say
 
 _COMMANDS = {
@@ -28,6 +28,7 @@ _COMMANDS = {
     "mosaic": mosaic,
     "batch": batch,
     "series": series,
+    "structures": structures,
     "ellipses": ellipses,
     "undo": undo,
     "landscape": landscape,

@@ -1,4 +1,4 @@
-"""Carry a volume, a label map or points through one or more transforms.
+"""Carry a volume, a label map, structures, a dose or points through one or more transforms.
 
 INPUT lies in the moving scan's space and OUTPUT in the fixed scan's, as when Slicer applies the transform.
 --inverse goes the other way. However many transforms there are, a volume is interpolated once.
@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 
 from ..jobs.arguments import CHOICES
 from ..registration.options import SETTINGS
-from .flags import add_overwrite, add_settings, given, path
+from .flags import Listing, add_overwrite, add_settings, given, path
 from .terminal import OK, progress_bar, say
 from .transform_flags import add_transforms, transform_files
 
@@ -16,8 +16,10 @@ from .transform_flags import add_transforms, transform_files
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s TRANSFORM [TRANSFORM ...] INPUT --output OUTPUT [--like REFERENCE] [options]"
     add_transforms(parser)
-    parser.add_argument("input", metavar="INPUT", type=path, help="A volume, or points as .mrk.json, .fcsv or .csv.")
-    parser.add_argument("--output", type=path, required=True, help="A volume file, or points in the format of INPUT.")
+    text = "A volume, an RTSTRUCT, SEG, RTDOSE or .seg.nrrd file, or points as .mrk.json, .fcsv or .csv."
+    parser.add_argument("input", metavar="INPUT", type=path, help=text)
+    text = "A volume file, points in the format of INPUT, or for structures and dose a .dcm file."
+    parser.add_argument("--output", type=path, required=True, help=text)
     add_overwrite(parser)
     volumes = parser.add_argument_group("volumes and label maps")
     volumes.add_argument("--like", metavar="REFERENCE", type=path, help="The volume whose grid OUTPUT gets. Required.")
@@ -34,6 +36,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     volumes.add_argument("--like-series", metavar="KEY", help="Which volume of a DICOM folder is REFERENCE.")
     text = "Write OUTPUT as a folder of DICOM slices. INPUT and REFERENCE must be DICOM."
     volumes.add_argument("--dicom", action="store_const", const=True, help=text)
+    structures = parser.add_argument_group("structures")
+    text = "Carry only the structures of these names or numbers, with semicolons between them. Default: all."
+    structures.add_argument("--structure", metavar="NAMES", action=Listing, help=text)
+    text = "The DICOM object that OUTPUT is. Default: the same kind as INPUT, or else SEG."
+    structures.add_argument("--format", type=str.upper, choices=("RTSTRUCT", "SEG"), help=text)
     metavar, text = CHOICES["coordinates"]
     parser.add_argument_group("points").add_argument("--coordinates", metavar=metavar, help=text)
     add_settings(parser, [SETTINGS["device"]])

@@ -1,13 +1,22 @@
 """Flags that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..jobs.arguments import CHOICES, STRUCTURES
 from ..registration.options import Setting
+
+
+class Listing(Action):
+    """Lets a flag that takes a list, with semicolons, be repeated too."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, flag: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, values if earlier is None else f"{earlier};{values}")
 
 
 def flag(name: str) -> str:
@@ -28,6 +37,12 @@ def add_settings(parser: ArgumentParser, settings: Iterable[Setting], title: str
         text = f"{setting.help} Default: {setting.default}.".replace("%", "%%")
         group.add_argument(flag(setting.name), type=partial(_checked, setting), metavar=accepted, help=text)
     group.add_argument("--threads", type=int, metavar="N", help="CPU threads. Default: all that the process may use.")
+
+
+def add_choices(group: Any, names: Iterable[str]) -> None:
+    for name in names:
+        metavar, text = CHOICES[name]
+        group.add_argument(flag(name), metavar=metavar, help=text, action=Listing if name in STRUCTURES else "store")
 
 
 def add_overwrite(parser: ArgumentParser) -> None:

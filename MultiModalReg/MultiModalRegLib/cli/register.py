@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from ..jobs.arguments import CHOICES, OPTIONAL_FILES
 from ..registration.options import SETTINGS, Options
-from .flags import add_overwrite, add_settings, add_title, flag, given, path
+from .flags import add_choices, add_overwrite, add_settings, add_title, flag, given, path
 from .terminal import exit_code, run_job
 
 _OUTPUTS = {
@@ -30,8 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     inputs = parser.add_argument_group("further inputs")
     for role, text in OPTIONAL_FILES.items():
         inputs.add_argument(flag(role), metavar="FILE", type=path, help=text)
-    for name, (metavar, text) in CHOICES.items():
-        inputs.add_argument(flag(name), metavar=metavar, help=text)
+    add_choices(inputs, CHOICES)
     add_settings(parser, SETTINGS.values())
 
 

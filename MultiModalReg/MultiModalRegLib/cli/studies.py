@@ -1,14 +1,14 @@
 """What the commands that study a registration share."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
-from ..jobs.arguments import CHOICES, EXCLUSIONS, MASKS
-from .flags import add_overwrite, flag, given, path
+from ..jobs.arguments import EXCLUSIONS, MASKS, STRUCTURES
+from .flags import add_choices, add_overwrite, flag, given, path
 from .terminal import say
 
 if TYPE_CHECKING:
@@ -27,19 +27,19 @@ def add_study_outputs(parser: ArgumentParser) -> None:
     add_overwrite(parser)
 
 
-def add_pair_inputs(parser: ArgumentParser, regions: Iterable[str] = REGIONS) -> None:
+def add_pair_inputs(parser: ArgumentParser, regions: Collection[str] = REGIONS) -> None:
     group = parser.add_argument_group("further inputs of a pair")
     for role in regions:
         group.add_argument(flag(role), metavar="FILE", type=path, help=(MASKS | EXCLUSIONS)[role])
-    for name in SERIES:
-        group.add_argument(flag(name), metavar=CHOICES[name][0], help=CHOICES[name][1])
+    add_choices(group, [*SERIES, *(name for name, role in STRUCTURES.items() if role in regions)])
 
 
 def read_pair(inputs: dict[str, Path], arguments: Namespace, show: "ProgressCallback") -> dict[str, Any]:
     from ..compute.progress import Progress
     from ..jobs.inputs import read_volumes, with_masks
 
-    return with_masks(read_volumes(inputs, given(arguments, SERIES), Progress(show).part(0, 0)))
+    choices = given(arguments, [*SERIES, *STRUCTURES.keys() & vars(arguments)])
+    return with_masks(read_volumes(inputs, choices, Progress(show).part(0, 0)))
 
 
 def check_study_outputs(arguments: Namespace, inputs: Iterable[Path]) -> None:

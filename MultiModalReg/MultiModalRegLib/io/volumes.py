@@ -26,6 +26,7 @@ def read_volume(path: FilePath, series: str | int | None = None) -> Volume:
 
     DICOM is a folder, a DICOMDIR, an archive, or any one file of a series. Where it holds several volumes, ``series``
     chooses one, by its key in ``list_series`` or by its series' UID. Of an UNDO pair, it is ``fixed`` or ``moving``.
+    Structures, as ``read_structures`` takes them, give a label map in which the smaller of two that overlap shows.
     """
     return read_input(path, series, "series=KEY")
 
@@ -60,9 +61,7 @@ def list_series(path: FilePath) -> dict[str, str]:
     if is_image_file(source):
         raise no_series(source)
     if (structures := _structures(source)) is not None:
-        return {
-            _ALL_STRUCTURES: f"{structures.format}, {len(structures)} structures"
-        }
+        return {_ALL_STRUCTURES: f"{structures.format}, {len(structures)} structures"}
     return {key: stack.description for key, stack in dicom.find_stacks(source).items()}
 
 

@@ -13,6 +13,7 @@ from ..io.volumes import check_dicom_source, check_volume_name, read_input, writ
 from ..transforms.resampling import interpolation_for, resample
 from .carriage import Carriage
 from .outputs import check_outputs
+from .radiotherapy import STRUCTURE_OPTIONS, carry_structure_file, dose_writer, takes_structures
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,12 @@ def _carry_volume(carriage: Carriage) -> str:
     carriage.progress(0, "Reading")
     like = carriage.like
     volume = read_input(carriage.input, carriage.options.get("series"), "--series KEY")
-    write = _volume_writer(carriage, volume)
+    transform = carriage.transform(volume)
+    write = dose_writer(carriage, volume, transform) or _volume_writer(carriage, volume)
     interpolation = interpolation_for(volume, carriage.options.get("interpolation", "auto"))
     carried = resample(
         volume,
-        carriage.transform(volume),
+        transform,
         like,
         interpolation=interpolation,
         fill=carriage.options.get("fill"),
@@ -84,6 +86,7 @@ _FOR_VOLUMES = ("like", "like_series", "series", "interpolation", "fill", "dicom
 
 CARRIERS = (
     Carrier("points", lambda carriage: is_point_file(carriage.input), _carry_points, ("coordinates",)),
+    Carrier("structures", takes_structures, carry_structure_file, STRUCTURE_OPTIONS),
     Carrier("volumes", lambda _: True, _carry_volume, _FOR_VOLUMES),
 )
 """The first that takes an input carries it."""

@@ -15,7 +15,6 @@ from ..io.volumes import check_dicom_source
 from ..masks.carrying import carry_structures, cut_off
 from ..masks.structure_files import form_of, format_for, write_structures
 from ..transforms.base import Transform
-from ..transforms.linear import is_rigid
 from .carriage import Carriage
 
 STRUCTURE_OPTIONS = ("like", "like_series", "structure", "format", "dicom", "interpolation")
@@ -57,7 +56,7 @@ def dose_writer(carriage: Carriage, volume: Volume, transform: Transform) -> Cal
     from ..io.dicom.dose import write_dose
 
     check_dicom_source(carriage.like, "reference")
-    write = partial(write_dose, fixed=carriage.like, rigid=is_rigid(transform))
+    write = partial(write_dose, fixed=carriage.like, transform=transform)
     return lambda dose, _: _write_object(partial(write, dose), carriage, "RTDOSE")
 
 

@@ -14,7 +14,6 @@ from ..io.files import FilePath, as_path, checked_suffix, suffix_of
 from ..io.volumes import WRITABLE_SUFFIXES, is_image_file, read_input, write_volume
 from ..masks.carrying import carry_structures, cut_off
 from ..masks.structure_files import form_of, format_for, write_structures
-from ..transforms.linear import is_rigid
 from ..transforms.resampling import resample
 from . import fusion
 from .mappings import between
@@ -116,7 +115,7 @@ class CarryJob:
         if self._series:
             from ..io.dicom.dose import write_dose
 
-            write_dose(carried, self._path, fixed=scan, rigid=is_rigid(self._transform))
+            write_dose(carried, self._path, fixed=scan, transform=self._transform)
         elif self._path:
             write_volume(carried, self._path)
         return carried

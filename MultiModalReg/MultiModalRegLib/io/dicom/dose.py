@@ -1,6 +1,7 @@
 """Writing RT Dose objects."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 from pydicom import Dataset
@@ -18,29 +19,30 @@ from .source import Source, source_of
 _HIGHEST_STORED = 2**24
 _MOST_VOXELS = 2**30 - 1
 
+PointMap = Callable[[np.ndarray], np.ndarray]
 
-def write_dose(dose: Volume, path: FilePath, *, fixed: Volume, rigid: bool | None = None) -> None:
+
+def write_dose(dose: Volume, path: FilePath, *, fixed: Volume, transform: PointMap | None = None) -> None:
     """Write a dose that was resampled into the space of the DICOM series ``fixed`` as an RT Dose object.
 
     A dose that was read from such an object keeps its unit, type and plan. Any other counts as physical dose in gray.
-    ``rigid`` records whether it was moved or deformed on the way.
+    Given the ``transform`` that carried it, the object says whether that was rigid.
     """
     checked_volume(dose, "dose")
     frame = source_of(fixed, "fixed")
     original = dose.source if isinstance(dose.source, Source) else None
     if original and original.tags.get("Modality") != "RTDOSE":
         raise InputError("The volume is a scan, not a dose. Write it with write_dicom_series.")
-    moved = not original or not np.allclose(original.ijk_to_ras, dose.ijk_to_ras)
-    if not moved and original and original.tags.get("FrameOfReferenceUID") != frame.tags.FrameOfReferenceUID:  # noqa: SIM102
-        if not np.allclose(dose.ijk_to_ras, fixed.ijk_to_ras):
-            raise InputError("The dose is still on its own grid. Give resample(dose, transform, like=fixed).")
+    unmoved = original and original.frame != frame.frame and np.allclose(original.ijk_to_ras, dose.ijk_to_ras)
+    if unmoved and transform is None and not np.allclose(dose.ijk_to_ras, fixed.ijk_to_ras):
+        raise InputError("The dose is still on its own grid. Give resample(dose, transform, like=fixed).")
     axes = slice_axes(dose)
     gray, first_lps, step_mm = _upright(dose, axes)
     if gray.size > _MOST_VOXELS:
         raise InputError("The dose would take more than the 4 GB that DICOM allows. Use a coarser grid.")
 
     with warnings.catch_warnings(action="ignore"):
-        dataset = _header(original, frame, rigid)
+        dataset = _header(original, frame, transform and _is_rigid(transform, dose))
         dataset.update(
             item(
                 ImagePositionPatient=decimals(first_lps),
@@ -56,6 +58,13 @@ def write_dose(dose: Volume, path: FilePath, *, fixed: Volume, rigid: bool | Non
         )
         _set_pixels(dataset, gray)
         save_object(dataset, path, ImplicitVRLittleEndian)
+
+
+def _is_rigid(transform: PointMap, grid: Volume) -> bool:
+    """Whether points all over the grid keep their distances."""
+    points = np.random.default_rng(0).dirichlet(np.full(8, 0.5), 100) @ grid.corners_ras
+    before, after = (np.linalg.norm(each[:, None] - each, axis=2) for each in (points, transform(points)))
+    return bool(np.abs(after - before).max() < 0.01)
 
 
 def _upright(dose: Volume, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
