@@ -102,7 +102,7 @@ def test_fractions_stay_fractions(sources, scans):
     faint = replace(box, region=replace(box.region, array=box.region.array * np.uint8(100)))
     (carried,) = mmr.carry_structures(replace(sources["voxels"], members=(faint,)), RIGID, like=scans["same"])
     assert carried.region.array.max() == 100
-    assert carried.region.array.sum() == pytest.approx(faint.region.array.sum(), rel=0.01)
+    assert int(carried.region.array.sum()) == pytest.approx(int(faint.region.array.sum()), rel=0.01)
 
 
 @pytest.mark.parametrize("form", ["contours", "voxels"])

@@ -18,7 +18,7 @@ from .tracing import enclosed_voxels, traced
 
 _HALF = (FULL + 1) / 2
 _CLOSE_ENOUGH = 0.002
-_TRACINGS = 5
+_TRACINGS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +34,24 @@ class Edge:
 
     def voxels(self) -> np.ndarray:
         inside = self.cover.array == FULL
-        inside.ravel()[self.partial] = self._ranks > self._level(self._wanted)
+        inside.ravel()[self.partial] = self._ranks > self._level(max(round(self._first_count), 1))
         return inside
 
     def contours(self) -> Contours | None:
-        count, tried = self._wanted, {}
-        for _ in range(_TRACINGS):  # An outline does not enclose exactly as much as the pixels within it.
-            if (level := self._level(count)) in tried:
-                break
-            contours = traced(self.cover.array, self._bias, level, self.cover.ijk_to_ras)
+        """An outline does not enclose exactly as much as the pixels within it, so it may take several tries."""
+        count = self._first_count
+        best: tuple[float, Contours | None] = np.inf, None
+        too_few, too_many = self._full - 0.5, self._full + len(self.partial) + 0.5
+        for _ in range(_TRACINGS):
+            contours = traced(self.cover.array, self._bias, self._level(count), self.cover.ijk_to_ras)
             missing = self._wanted - enclosed_voxels(contours)
-            tried[level] = abs(missing), contours
-            if abs(missing) <= 2 * _CLOSE_ENOUGH * self._wanted:
+            if abs(missing) < best[0]:
+                best = abs(missing), contours
+            too_few, too_many = (count, too_many) if missing > 0 else (too_few, count)
+            if abs(missing) <= 2 * _CLOSE_ENOUGH * self._wanted or too_many - too_few < 0.1:
                 break
-            count = self._count(level) + missing * (1 + _CLOSE_ENOUGH * self._wanted / abs(missing))
-        return min(tried.values(), key=lambda attempt: attempt[0])[1]
+            count = count + missing if too_few < count + missing < too_many else (too_few + too_many) / 2
+        return best[1]
 
     @cached_property
     def _bias(self) -> np.ndarray:
@@ -72,18 +75,25 @@ class Edge:
             return float(self.volume_mm3 / abs(np.linalg.det(self.cover.ijk_to_ras)))
         return self._full + float(self.cover.array.ravel()[self.partial].sum()) / FULL
 
-    def _count(self, level: float) -> int:
-        return self._full + int(np.count_nonzero(self._ranks > level))
+    @cached_property
+    def _count_at_half(self) -> int:
+        return self._full + int(np.count_nonzero(self._ranks > _HALF))
+
+    @property
+    def _first_count(self) -> float:
+        """How many voxels to keep: as near to those above one half as the volume allows."""
+        slack = np.floor(_CLOSE_ENOUGH * self._wanted)
+        return float(np.clip(self._count_at_half, self._wanted - slack, self._wanted + slack))
 
     def _level(self, count: float) -> float:
-        """The level nearest to one half above which there are about so many voxels, and at least one."""
-        at_half = self._count(_HALF)
-        allowed = np.clip(at_half, (1 - _CLOSE_ENOUGH) * count, (1 + _CLOSE_ENOUGH) * count)
-        if (nearest := max(round(allowed), 1)) == at_half:
+        """The level above which there are so many voxels. It falls steadily with the count."""
+        if count == self._count_at_half:
             return _HALF
-        ranks = np.append(self._ranks, [1.0, FULL])
-        below = int(np.clip(len(self.partial) - (nearest - self._full), 0, len(self.partial)))
-        return float(np.partition(ranks, [below, below + 1])[below : below + 2].mean())
+        return float(np.interp(count - self._full + 0.5, np.arange(len(self._descending)), self._descending))
+
+    @cached_property
+    def _descending(self) -> np.ndarray:
+        return np.concatenate([[FULL], np.sort(self._ranks)[::-1], [1]])
 
 
 @dataclass(frozen=True, eq=False)
