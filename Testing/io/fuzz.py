@@ -27,6 +27,7 @@ import numpy as np
 from pydicom import uid as uids
 from Testing.io import samples, scanner
 from Testing.io.scanner import noise, save, series
+from Testing.radiotherapy import samples as structures
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.io.point_files import read_points
@@ -90,6 +91,13 @@ SEEDS = {
         partial(enhanced, syntax=syntax)
         for syntax in (uids.RLELossless, uids.JPEGLosslessSV1, uids.JPEGLSLossless, uids.JPEG2000Lossless)
     ],
+    "rtstruct": [structures.structure_set, partial(structures.structure_set, delimited=True)],
+    "seg": [
+        partial(structures.segmentation, kind=kind, delimited=kind == "FRACTIONAL")
+        for kind in ("BINARY", "FRACTIONAL", "LABELMAP")
+    ],
+    "layers": [structures.layers],
+    "dose": [structures.dose],
     "undo": [lambda f: samples.undo(f / "v.undo")],
     "points": [
         lambda f: samples.markups(f / "p.mrk.json"),
@@ -98,6 +106,7 @@ SEEDS = {
     ],
 }
 READERS = {"points": lambda path: (points := read_points(path)).text_with(points.ras), "undo": mmr.read_undo}
+READERS |= dict.fromkeys(("rtstruct", "seg", "layers"), structures.use)
 
 
 def mutated(content, rng):

@@ -9,10 +9,12 @@ from .landmarks import SceneLandmarkErrors
 from .logic import SceneLogic
 from .masks import Mask
 from .mosaics import SceneMosaic
+from .radiotherapy import Carried
 from .registration import SceneRegistration
 from .sequences import SequenceRegistration
 
 __all__ = [
+    "Carried",
     "Mask",
     "SceneEvaluation",
     "SceneLandmarkErrors",

@@ -16,10 +16,10 @@ from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform
 from .mappings import array_of, between
 from .nodes import Node, Scene, checked_node, quoted
+from .structures import with_labelmaps
 from .volumes import PlacedVolume, placed, volume_of
 
 MASK_CLASSES = ("vtkMRMLSegmentationNode", "vtkMRMLScalarVolumeNode", "vtkMRMLMarkupsROINode")
-_LABELMAP = "Binary labelmap"
 _BOX_CELLS = 64
 _NOTHING = Volume(np.zeros((1, 1, 1), bool), np.eye(4))
 
@@ -115,22 +115,13 @@ def _box(node: Node) -> Volume:
 
 
 def _segments(node: Node, ids: list[str]) -> Volume:
-    # A scratch copy, so that converting surfaces or contours does not change the user's node.
-    scratch = slicer.vtkMRMLSegmentationNode()
-    segmentation, source = scratch.GetSegmentation(), node.GetSegmentation()
-    if source.ContainsRepresentation(_LABELMAP):
-        scratch = node
-    else:
-        segmentation.DeepCopy(source)
-        if not segmentation.CreateRepresentation(_LABELMAP):
-            raise InputError(
-                f"Slicer cannot convert {quoted(node)} to a binary label map. Convert it in Segmentations."
-            )
     merged = slicer.vtkOrientedImageData()
     wanted = vtkStringArray()
     for key in ids:
         wanted.InsertNextValue(key)
-    scratch.GenerateMergedLabelmapForAllSegments(merged, source.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS, None, wanted)
+    with_labelmaps(node).GenerateMergedLabelmapForAllSegments(
+        merged, slicer.vtkSegmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS, None, wanted
+    )
     if merged.IsEmpty():
         return _NOTHING
     matrix = vtkMatrix4x4()

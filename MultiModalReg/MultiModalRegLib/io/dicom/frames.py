@@ -131,7 +131,7 @@ def _frame(file: ImageFile, index: int, groups: list[Any], tile: Any = None) -> 
     lengths = np.linalg.norm(steps, axis=1)
     if not np.isfinite(origin).all() or not abs(steps[0] @ steps[1]) < 0.999 * lengths.prod():
         raise InputError("Its position, orientation or pixel spacing is singular or not a number. Export it again.")
-    slope = float(get("RescaleSlope") or get("DoseGridScaling") or 1)
+    slope = float(get("DoseGridScaling") or get("RescaleSlope") or 1)
     intercept = float(get("RescaleIntercept") or 0)
     if scale := _philips_scale(file, groups, get):
         slope, intercept = 1 / scale, intercept / (slope * scale)
@@ -169,6 +169,11 @@ def _classic_frames(first: Frame, count: int) -> list[Frame]:
     guess = first.guess if first.guess == "pixel size" else None
     if offsets := first.get("GridFrameOffsetVector") or first.get("SliceLocationVector"):
         heights = np.array(offsets, float).reshape(count) - float(offsets[0])
+        if first.get("Modality") == "RTDOSE":
+            # Offsets that start with the first frame's z are all z coordinates, whichever way the normal points.
+            if float(offsets[0]) and abs(float(offsets[0]) - first.position[2]) < 0.1:
+                heights *= np.sign(normal_of(first.steps)[2]) or 1
+            first = replace(first, thickness_mm=float(np.ptp(heights)))  # Dose is known across gaps of any width.
     else:
         spacing = first.get("SpacingBetweenSlices")
         timed = first.get("FrameTime") or first.get("FrameTimeVector")
