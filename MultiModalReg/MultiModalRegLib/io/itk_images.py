@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ _IDENTIFYING = ("0010|0010", "0010|0030", "0008|0050")
 # What Slicer says of a segment, less what holds for one grid only.
 _SEGMENT_KEY = re.compile(r"Segment\d+_(?!Extent)\w+")
 _SEGMENTS = "has segments"
-_NOTE = "MultiModalReg"
+NOTE_KEY = "MultiModalReg"
 _SPACING_FIELDS = {"spacedirections", "spacings", "elementspacing", "elementsize"}
 _DIRECTION_FIELDS = {"transformmatrix", "orientation", "rotation"}
 _MATRIX_FIELDS = _SPACING_FIELDS | _DIRECTION_FIELDS
@@ -52,7 +51,7 @@ def is_segmentation(path: Path, *, layered: bool = False) -> bool:
     if not _is_nrrd(path):
         return False
     with reading(path):
-        fields = _header(path)[0]
+        fields = read_header(path)[0]
     return _SEGMENTS in fields and (not layered or _layers(fields) > 1)
 
 
@@ -61,10 +60,7 @@ def read_layers(path: Path) -> list[Volume]:
     import SimpleITK as sitk
 
     with reading(path, RuntimeError, ValueError), itk_name(path) as name:
-        reader = sitk.ImageFileReader()
-        reader.SetImageIO("NrrdImageIO" if _is_nrrd(path) else "MetaImageIO")
-        reader.SetFileName(name)
-        fields, offset = _header(path)
+        fields, offset = read_header(path)
         size = [int(count) for count in fields.get("sizes", fields.get("dimsize", "")).split()]
         # A wrong number of axes would crash MetaImage's reader.
         sound = _is_nrrd(path) or (fields.get("elementdatafile") and fields.get("ndims") == str(len(size)))
@@ -76,34 +72,61 @@ def read_layers(path: Path) -> list[Volume]:
             check_shape(size[1:])
         else:
             _check_axes(fields, size)
-        _check_geometry(fields)
-        reader.ReadImageInformation()
-        if any(key.startswith("Seq_Frame") for key in reader.GetMetaDataKeys()):
-            raise InputError(
-                "This is a tracked sweep of 2D frames (it has Seq_Frame tags), not a volume. Reconstruct a volume "
-                "from it first, for example with SlicerIGT's Volume Reconstruction."
-            )
+        reader = _reader(path, name, fields)
         check_shape(reader.GetSize(), reader.GetNumberOfComponents() // layers)
-        voxel = sitk.GetArrayFromImage(sitk.Image([1, 1, 1], reader.GetPixelID(), reader.GetNumberOfComponents()))
-        _check_complete(path, fields, offset, int(np.prod(size)) * voxel.itemsize)
+        _check_complete(path, fields, offset, int(np.prod(size)) * voxel_type(reader).itemsize)
         image = reader.Execute()
 
-        matrix = ijk_to_ras_of(image)
-        notes = {key: _text(image.GetMetaData(key)) for key in image.GetMetaDataKeys() if key.isascii()}
         voxels = np.asarray(_Voxels(image, sitk.GetArrayViewFromImage(image))).reshape(*image.GetSize()[2::-1], layers)
-        volume = Volume(
-            voxels[..., 0],
-            matrix,
-            modality=notes.get(_MODALITY, ""),
-            patient_id=notes.get(_PATIENT_ID, ""),
-            identifiers=tuple(notes.get(tag, "") for tag in _IDENTIFYING),
-            segments=tuple(item for item in notes.items() if _SEGMENT_KEY.fullmatch(item[0])),
-            oriented=bool(fields.keys() & _DIRECTION_FIELDS)
-            or ("spacedirections" in fields and bool(_ANATOMICAL_SPACE.match(fields.get("space", "")))),
-            **_length_fields(fields, matrix),
+        described = volume_fields(image, fields)
+        return [Volume(voxels[..., layer], **described) for layer in range(layers)]
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[Any, dict[str, str], int]]:
+    """SimpleITK's reader once it has the header, and what ``read_header`` gives. Faults in the block name it."""
+    with reading(path, RuntimeError, ValueError), itk_name(path) as name:
+        fields, offset = read_header(path)
+        yield _reader(path, name, fields), fields, offset
+
+
+def volume_fields(image: Any, fields: dict[str, str]) -> dict[str, Any]:
+    """All arguments of a ``Volume`` but its array, from SimpleITK's image or reader and the header's fields."""
+    matrix = ijk_to_ras_of(image)
+    notes = {key: _text(image.GetMetaData(key)) for key in image.GetMetaDataKeys() if key.isascii()}
+    return {
+        "ijk_to_ras": matrix,
+        "modality": notes.get(_MODALITY, ""),
+        "patient_id": notes.get(_PATIENT_ID, ""),
+        "identifiers": tuple(notes.get(tag, "") for tag in _IDENTIFYING),
+        "segments": tuple(item for item in notes.items() if _SEGMENT_KEY.fullmatch(item[0])),
+        "oriented": bool(fields.keys() & _DIRECTION_FIELDS)
+        or ("spacedirections" in fields and bool(_ANATOMICAL_SPACE.match(fields.get("space", "")))),
+        **_length_fields(fields, matrix),
+        **fields_in(notes.get(NOTE_KEY, "")),
+    }
+
+
+def voxel_type(reader: Any) -> np.dtype:
+    import SimpleITK as sitk
+
+    return sitk.GetArrayFromImage(sitk.Image([1, 1, 1], reader.GetPixelID(), reader.GetNumberOfComponents())).dtype
+
+
+def _reader(path: Path, name: str, fields: dict[str, str]) -> Any:
+    import SimpleITK as sitk
+
+    _check_geometry(fields)
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if _is_nrrd(path) else "MetaImageIO")
+    reader.SetFileName(name)
+    reader.ReadImageInformation()
+    if any(key.startswith("Seq_Frame") for key in reader.GetMetaDataKeys()):
+        raise InputError(
+            "This is a tracked sweep of 2D frames (it has Seq_Frame tags), not a volume. Reconstruct a volume "
+            "from it first, for example with SlicerIGT's Volume Reconstruction."
         )
-        noted = fields_in(notes.get(_NOTE, ""))
-        return [replace(volume, array=voxels[..., layer], **noted) for layer in range(layers)]
+    return reader
 
 
 def ijk_to_ras_of(image: Any) -> np.ndarray:
@@ -128,7 +151,7 @@ def quiet_itk() -> Iterator[None]:
 
 def detached_files(path: Path) -> list[Path]:
     """A header, and those of its data files that are there."""
-    fields, offset = _header(path)
+    fields, offset = read_header(path)
     name = _data_name(fields)
     if name.upper().startswith("LIST"):
         files = [path.parent / os.fsdecode(line.strip()) for line in path.read_bytes()[offset:].splitlines()]
@@ -148,7 +171,7 @@ def write(volume: Volume, array: np.ndarray, path: Path) -> None:
     image.SetSpacing(volume.spacing_mm.tolist())
     image.SetDirection((ijk_to_lps[:, :3] / volume.spacing_mm).ravel().tolist())
     image.SetOrigin(ijk_to_lps[:, 3].tolist())
-    image.SetMetaData(_NOTE, note_for(volume))
+    image.SetMetaData(NOTE_KEY, note_for(volume))
     for key, value in volume.segments if _is_nrrd(path) else ():
         image.SetMetaData(key, value)
         image.SetMetaData(f"{key.partition('_')[0]}_Extent", " ".join(f"0 {count - 1}" for count in volume.size))
@@ -158,7 +181,7 @@ def write(volume: Volume, array: np.ndarray, path: Path) -> None:
     except RuntimeError as error:
         raise OSError(errno.EIO, cause_of(error), name) from error
     # ITK does not report every failed write.
-    if path.stat().st_size < _header(path)[1] + array.nbytes:
+    if path.stat().st_size < read_header(path)[1] + array.nbytes:
         raise OSError(errno.ENOSPC, "The file was cut short. Is the disk full?", name)
     if _is_nrrd(path) and (forms := volume.stated_forms) and forms.nrrd_units:  # ITK writes no units.
         lines = f"\nspace units: {forms.nrrd_units}\nspace directions:".encode()
@@ -174,7 +197,7 @@ def _is_nrrd(path: Path) -> bool:
     return suffix_of(path) in (".nrrd", ".nhdr")
 
 
-def _header(path: Path) -> tuple[dict[str, str], int]:
+def read_header(path: Path) -> tuple[dict[str, str], int]:
     """The header's fields, for what ITK does not tell, and its length. Names are lower case, without spaces."""
     fields = {}
     with path.open("rb") as file:
@@ -199,7 +222,11 @@ def _check_axes(fields: dict[str, str], size: list[int]) -> None:
     """NRRD lists colour channels, and the frames of Slicer's sequences, as a first axis."""
     kind = fields.get("kinds", "").lower().partition(" ")[0]
     if len(size) > 3 and kind == "list" and size[0] > 1:
-        raise InputError(f"It holds {size[0]} frames, as Slicer saves a 4D sequence. Export one frame.")
+        raise InputError(
+            f"It holds {size[0]} frames, as Slicer saves a 4D sequence. Export one frame. "
+            "To correct a time series for motion, use the command motion or read_time_series.",
+            public="It is a 4D image.",
+        )
     if len(size) > 2 + (kind == "list") and re.search("color|vector|complex|list", kind):
         check_shape(size[1:], size[0])
     else:

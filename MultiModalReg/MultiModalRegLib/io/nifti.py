@@ -3,6 +3,8 @@
 They go through nibabel because ITK's reader turns NaN into zero, accepts truncated files, and drops or refuses shear.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +16,7 @@ from ..geometry.volume import Volume
 from .files import LPS_SIGNS, not_in_format, reading, suffix_of
 from .nifti_forms import is_sheared, placement, set_forms
 from .notes import fields_in, note_for
-from .voxels import check_shape, read_voxels, rescaled, unpacking
+from .voxels import check_shape, packing, read_voxels, rescaled, unpacking
 
 SUFFIXES = (".nii", ".nii.gz")
 PAIR_SUFFIXES = (".hdr", ".img", ".hdr.gz", ".img.gz")
@@ -24,6 +26,18 @@ _LABEL_INTENTS = (1002, 1003)
 
 
 def read(path: Path) -> Volume:
+    with opened(path) as (header, data_path, offset):
+        size, dtype = header.get_data_shape(), header.get_data_dtype()
+        # The fifth axis is for the values of one voxel.
+        check_shape(size, len(dtype.names or "1") * (size[4] if len(size) > 4 else 1))
+        stored = read_voxels(data_path, offset, size, dtype)
+        slope, intercept = header.get_slope_inter()
+        return Volume(rescaled(stored, slope or 1, intercept or 0), **volume_fields(header))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[Any, Path, int]]:
+    """nibabel's header, the file with the voxels, and where they start. A fault in the block names the file."""
     from nibabel.spatialimages import HeaderDataError
 
     with reading(path, KeyError, ValueError, OverflowError, HeaderDataError), np.errstate(all="ignore"):
@@ -31,13 +45,7 @@ def read(path: Path) -> Volume:
         header_path, data_path = (_half(path, "hdr"), _half(path, "img")) if paired else (path, path)
         with unpacking(header_path) as file:
             header = read_header(file, paired)
-        size, dtype = header.get_data_shape(), header.get_data_dtype()
-        # The fifth axis is for the values of one voxel.
-        check_shape(size, len(dtype.names or "1") * (size[4] if len(size) > 4 else 1))
-        offset = max(header.get_data_offset(), 0 if paired else header.single_vox_offset)
-        stored = read_voxels(data_path, offset, size, dtype)
-        slope, intercept = header.get_slope_inter()
-        return Volume(rescaled(stored, slope or 1, intercept or 0), **volume_fields(header))
+        yield header, data_path, max(header.get_data_offset(), 0 if paired else header.single_vox_offset)
 
 
 def pair_files(path: Path) -> list[Path]:
@@ -114,11 +122,7 @@ def new_header(grid: Volume, dtype: np.dtype, frames: int | None = None) -> Any:
 
 
 def write(volume: Volume, array: np.ndarray, path: Path) -> None:
-    from isal import igzip
-
-    # ISA-L deflates many times as fast as zlib. Without a name and a time, equal volumes give equal files.
-    deflated = suffix_of(path) == ".nii.gz"
-    with path.open("wb") as file, igzip.IGzipFile("", "wb", 1, file, mtime=0) if deflated else file as stream:
+    with path.open("wb") as file, packing(file, suffix_of(path) == ".nii.gz") as stream:
         new_header(volume, array.dtype).write_to(stream)
         for plane in array:
             stream.write(plane.tobytes())

@@ -14,7 +14,8 @@ from ..geometry.boxes import empty_grid, index_of, labelled_boxes
 from ..geometry.matrices import affine
 from ..geometry.structures import MOST_STRUCTURES, Code, Colour, Structure, Structures
 from ..geometry.volume import Volume
-from .files import LPS_SIGNS
+from .nrrd_headers import grid_lines
+from .voxels import packing
 
 _KEY = re.compile(r"Segment(\d+)_(\w+)")
 _TERMINOLOGY = re.compile(r"(?:^|\|)TerminologyEntry:[^~|]*~([^~|]*)~([^~|]*)")
@@ -97,8 +98,6 @@ def terminology_of(codes: tuple[Code, Code]) -> str:
 
 def write(structures: Structures, grid: Volume, path: Path) -> None:
     """Write structures whose voxels are those of ``grid``, slice by slice, in as many layers as their overlaps need."""
-    from isal import igzip
-
     own = [_own_fields(structure) for structure in structures]
     layers = structures.layers([int(fields.get("Layer", 0)) for fields in own])
     taken: set[tuple[int, int]] = set()
@@ -117,7 +116,7 @@ def write(structures: Structures, grid: Volume, path: Path) -> None:
     count = max(layers, default=0) + 1
     with path.open("wb") as file:
         file.write(_header(grid, dtype, count, segments).encode())
-        with igzip.IGzipFile("", "wb", 1, file, mtime=0) as packed:
+        with packing(file) as packed:
             for k in range(len(grid.array)):
                 plane = np.zeros((*grid.array.shape[1:], count), dtype)
                 for layer, label, box, inside in parts:
@@ -156,19 +155,8 @@ def _fields(structure: Structure) -> dict[str, object]:
 
 
 def _header(grid: Volume, dtype: np.dtype, layers: int, segments: list[dict[str, object]]) -> str:
-    *steps, origin = (f"({','.join(map(repr, column))})" for column in (grid.ijk_to_ras[:3].T * LPS_SIGNS).tolist())
-    layered = layers > 1
     lines = [
-        "NRRD0004",
-        f"type: {dtype.name}",
-        f"dimension: {3 + layered}",
-        "space: left-posterior-superior",
-        f"sizes: {_words([layers] * layered + grid.size.tolist())}",
-        f"space directions: {_words(['none'] * layered + steps)}",
-        f"kinds: {'list ' * layered}domain domain domain",
-        "endian: little",
-        "encoding: gzip",
-        f"space origin: {origin}",
+        *grid_lines(grid, dtype, 0 if layers > 1 else None, layers),
         *(f"Segment{n}_{key}:={_escaped(value)}" for n, fields in enumerate(segments) for key, value in fields.items()),
         "Segmentation_ContainedRepresentationNames:=Binary labelmap|",
         "Segmentation_MasterRepresentation:=Binary labelmap",
