@@ -35,6 +35,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/cli/flags.py
   MultiModalRegLib/cli/landscape.py
   MultiModalRegLib/cli/mosaic.py
+  MultiModalRegLib/cli/motion.py
   MultiModalRegLib/cli/register.py
   MultiModalRegLib/cli/series.py
   MultiModalRegLib/cli/structures.py
@@ -82,6 +83,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/geometry/slabs.py
   MultiModalRegLib/geometry/stacking.py
   MultiModalRegLib/geometry/structures.py
+  MultiModalRegLib/geometry/time_series.py
   MultiModalRegLib/geometry/volume.py
   MultiModalRegLib/io/__init__.py
   MultiModalRegLib/io/archives.py
@@ -106,6 +108,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/dicom/stacks.py
   MultiModalRegLib/io/dicom/structure_objects.py
   MultiModalRegLib/io/dicom/structure_tags.py
+  MultiModalRegLib/io/dicom/time_series.py
   MultiModalRegLib/io/files.py
   MultiModalRegLib/io/formats.py
   MultiModalRegLib/io/itk_images.py
@@ -115,13 +118,18 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/minc.py
   MultiModalRegLib/io/nifti.py
   MultiModalRegLib/io/nifti_forms.py
+  MultiModalRegLib/io/nifti_series.py
   MultiModalRegLib/io/notes.py
+  MultiModalRegLib/io/nrrd_headers.py
+  MultiModalRegLib/io/nrrd_series.py
   MultiModalRegLib/io/other_formats.py
   MultiModalRegLib/io/point_files.py
   MultiModalRegLib/io/segmentation_files.py
+  MultiModalRegLib/io/stored_frames.py
   MultiModalRegLib/io/structures.py
   MultiModalRegLib/io/tables.py
   MultiModalRegLib/io/tiff.py
+  MultiModalRegLib/io/time_series.py
   MultiModalRegLib/io/transform_files.py
   MultiModalRegLib/io/transform_parts.py
   MultiModalRegLib/io/undo.py
@@ -131,17 +139,20 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/jobs/arguments.py
   MultiModalRegLib/jobs/carriage.py
   MultiModalRegLib/jobs/carrying.py
+  MultiModalRegLib/jobs/carrying_frames.py
   MultiModalRegLib/jobs/checks.py
   MultiModalRegLib/jobs/evaluation.py
   MultiModalRegLib/jobs/failures.py
   MultiModalRegLib/jobs/frame_transforms.py
   MultiModalRegLib/jobs/inputs.py
   MultiModalRegLib/jobs/job.py
+  MultiModalRegLib/jobs/motion_arguments.py
   MultiModalRegLib/jobs/outputs.py
   MultiModalRegLib/jobs/pair.py
   MultiModalRegLib/jobs/patterns.py
   MultiModalRegLib/jobs/radiotherapy.py
   MultiModalRegLib/jobs/stitching.py
+  MultiModalRegLib/jobs/time_series.py
   MultiModalRegLib/jobs/transform_inputs.py
   MultiModalRegLib/masks/__init__.py
   MultiModalRegLib/masks/carrying.py
@@ -172,6 +183,19 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/mosaicing/strategies.py
   MultiModalRegLib/mosaicing/verdicts.py
   MultiModalRegLib/mosaicing/views.py
+  MultiModalRegLib/motion/__init__.py
+  MultiModalRegLib/motion/batches.py
+  MultiModalRegLib/motion/mean.py
+  MultiModalRegLib/motion/nonrigid.py
+  MultiModalRegLib/motion/parameters.py
+  MultiModalRegLib/motion/pipeline.py
+  MultiModalRegLib/motion/request.py
+  MultiModalRegLib/motion/result.py
+  MultiModalRegLib/motion/rigid.py
+  MultiModalRegLib/motion/spool.py
+  MultiModalRegLib/motion/template.py
+  MultiModalRegLib/motion/tracking.py
+  MultiModalRegLib/motion/verdicts.py
   MultiModalRegLib/panel/__init__.py
   MultiModalRegLib/panel/belongings.py
   MultiModalRegLib/panel/fields.py
@@ -221,6 +245,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/report/convergence.py
   MultiModalRegLib/report/document.py
   MultiModalRegLib/report/mosaic.py
+  MultiModalRegLib/report/motion.py
   MultiModalRegLib/report/overlays.py
   MultiModalRegLib/report/page.py
   MultiModalRegLib/report/planes.py
@@ -283,6 +308,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/transforms/resampling.py
   MultiModalRegLib/transforms/sampling.py
   MultiModalRegLib/transforms/thin_plate.py
+  MultiModalRegLib/transforms/time_series.py
   MultiModalRegLib/transforms/warps.py
   )
 

@@ -322,13 +322,14 @@ def test_landmarks(tab, scene, twin, oracle):
     assert not tab.landmark_summary.visible
 
 
-def test_sequence_shows_each_frames_verdict(tab, scene, twin, oracle):
-    twins = [twin(n) for n in range(2)]
-    _, browser, shown = mrml.sequence_of(scene, [(slicer.util.arrayFromVolume(v), mrml.ijk_to_ras(v)) for v in twins])
+def test_sequence_shows_each_frames_verdict(tab, scene, pair):
+    frames = [(pair.moving.array, mrml.motion(n) @ pair.moving.ijk_to_ras) for n in range(2)]
+    _, browser, shown = mrml.sequence_of(scene, frames)
     choose(tab, shown, shown)
     run(tab)
     assert tab.bar.status.text.startswith("Frames: 2 good")
     browser.SetSelectedItemNumber(1)
-    assert twin.aligned(twins[0], shown) and tab.result.verdict.text == "Good"
+    first, second = (mmr.LinearTransform(mrml.motion(n))(mrml.POINTS) for n in range(2))
+    assert np.allclose(mrml.shown(shown, second), first, atol=0.01) and tab.result.verdict.text == "Good"
     tab.frames.widget.click()
     assert "both the fixed and the moving" in tab.bar.status.text

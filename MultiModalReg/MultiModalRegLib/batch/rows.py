@@ -12,9 +12,11 @@ from ..io.tables import plain_number
 from ..jobs.arguments import CHOICES, EVALUATION_FILES, OPTIONAL_FILES, EvaluationOptions
 from ..jobs.evaluation import EvaluationJob, transform_inputs
 from ..jobs.job import Job
+from ..jobs.motion_arguments import INTERPOLATION, MOTION_CHOICES, MOTION_FILES
 from ..jobs.pair import PairJob
 from ..jobs.patterns import matching
 from ..jobs.stitching import MosaicJob, mosaic_inputs, transform_outputs
+from ..jobs.time_series import MotionJob, motion_inputs, named_reference
 from ..mosaicing.options import MOSAIC_SETTINGS, MosaicOptions
 from ..registration.options import SETTINGS, Options, Setting
 
@@ -116,6 +118,18 @@ def _mosaic_job(cells: Cells) -> Job:
     return MosaicJob(inputs, outputs, MosaicOptions(**own.settings(MOSAIC_SETTINGS)))
 
 
+def _motion_job(cells: Cells) -> Job:
+    suffix = cells.defaults.volume_suffix or ".nii.gz"
+    corrected = Path("corrected" + (suffix if suffix.startswith(".nii") else ".seq.nrrd"))
+    outputs = {"corrected": corrected, "table": Path("motion.tsv"), "transforms": Path("transforms")}
+    outputs |= cells.report_outputs() | ({"dicom_series": Path("dicom")} if cells.defaults.dicom else {})
+    inputs = motion_inputs(cells.path_list("time_series"), cells.path_list("through")) | cells.paths(MOTION_FILES)
+    if (reference := named_reference(cells.values.get("reference", "mean"))) is None:
+        inputs, reference = inputs | cells.paths(["reference"]), "mean"
+    choices = cells.choices(MOTION_CHOICES) | cells.settings({"interpolation": INTERPOLATION})
+    return MotionJob(inputs, outputs, Options(**cells.settings(SETTINGS)), reference, choices)
+
+
 def _setting(setting: Setting, text: str) -> str | float:
     if not re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", plain_number(text)):
         return setting.checked(text.lower() if text.lower() in setting.choices else text)
@@ -128,4 +142,10 @@ KINDS = (
     RowKind(("fixed", "moving"), tuple(OPTIONAL_FILES), (*CHOICES, *SETTINGS), _pair_job),
     RowKind(("views",), ("initial",), tuple(MOSAIC_SETTINGS), _mosaic_job),
     RowKind(("evaluate",), tuple(EVALUATION_FILES), (*CHOICES, *EvaluationOptions.settings()), _evaluation_job),
+    RowKind(
+        ("time_series",),
+        ("reference", "through", *MOTION_FILES),
+        (*MOTION_CHOICES, "interpolation", *SETTINGS),
+        _motion_job,
+    ),
 )

@@ -20,6 +20,7 @@ _FIGURES = (
     "motion_degrees",
     "overlap",
     "deformation_mm",
+    "framewise_displacement_mm",
     "landmark_error_mm",
     "landmark_max_mm",
     "dice",

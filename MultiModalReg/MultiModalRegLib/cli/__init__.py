@@ -17,7 +17,21 @@ from typing import NoReturn
 
 from .. import __version__
 from ..jobs.failures import one_line, printable
-from . import apply, batch, capture, demo, ellipses, evaluate, landscape, mosaic, register, series, structures, undo
+from . import (
+    apply,
+    batch,
+    capture,
+    demo,
+    ellipses,
+    evaluate,
+    landscape,
+    mosaic,
+    motion,
+    register,
+    series,
+    structures,
+    undo,
+)
 from .terminal import ERROR, INTERRUPTED, USAGE, say
 
 _COMMANDS = {
@@ -26,6 +40,7 @@ _COMMANDS = {
     "apply": apply,
     "evaluate": evaluate,
     "mosaic": mosaic,
+    "motion": motion,
     "batch": batch,
     "series": series,
     "structures": structures,

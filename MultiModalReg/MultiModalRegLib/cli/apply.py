@@ -1,7 +1,8 @@
-"""Carry a volume, a label map, structures, a dose or points through one or more transforms.
+"""Carry a volume, a time series, a label map, structures, a dose or points through one or more transforms.
 
 INPUT lies in the moving scan's space and OUTPUT in the fixed scan's, as when Slicer applies the transform.
 --inverse goes the other way. However many transforms there are, a volume is interpolated once.
+For a time series, a TRANSFORM may also be the folder in which the command motion wrote one for each frame.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -16,7 +17,7 @@ from .transform_flags import add_transforms, transform_files
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s TRANSFORM [TRANSFORM ...] INPUT --output OUTPUT [--like REFERENCE] [options]"
     add_transforms(parser)
-    text = "A volume, an RTSTRUCT, SEG, RTDOSE or .seg.nrrd file, or points as .mrk.json, .fcsv or .csv."
+    text = "A volume, a 4D file, an RTSTRUCT, SEG, RTDOSE or .seg.nrrd file, or points as .mrk.json, .fcsv or .csv."
     parser.add_argument("input", metavar="INPUT", type=path, help=text)
     text = "A volume file, points in the format of INPUT, or for structures and dose a .dcm file."
     parser.add_argument("--output", type=path, required=True, help=text)

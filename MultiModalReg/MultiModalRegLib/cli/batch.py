@@ -1,7 +1,8 @@
 """Do every row of a CSV manifest, here or on a Dask cluster.
 
 The columns fixed and moving name a pair. Optional columns are id, and any further input or setting of register, such
-as fixed_mask or model. The column views lists the files of a mosaic instead.
+as fixed_mask or model. The column views lists the files of a mosaic instead, and time_series names what to correct
+for motion.
 Paths start at the manifest's folder. Run the command again to resume.
 """
 

@@ -12,6 +12,7 @@ from ..io.point_files import is_point_file, read_points
 from ..io.volumes import check_dicom_source, check_volume_name, read_input, write_volume
 from ..transforms.resampling import interpolation_for, resample
 from .carriage import Carriage
+from .carrying_frames import carry_frames, takes_frames
 from .outputs import check_outputs
 from .radiotherapy import STRUCTURE_OPTIONS, carry_structure_file, dose_writer, takes_structures
 
@@ -87,6 +88,7 @@ _FOR_VOLUMES = ("like", "like_series", "series", "interpolation", "fill", "dicom
 CARRIERS = (
     Carrier("points", lambda carriage: is_point_file(carriage.input), _carry_points, ("coordinates",)),
     Carrier("structures", takes_structures, carry_structure_file, STRUCTURE_OPTIONS),
+    Carrier("time series", takes_frames, carry_frames, _FOR_VOLUMES),
     Carrier("volumes", lambda _: True, _carry_volume, _FOR_VOLUMES),
 )
 """The first that takes an input carries it."""

@@ -193,7 +193,7 @@ class RegisterTab:
     def _present_sequence(self, done: Any) -> None:
         self.result.present(done.transform_node)
         counts = ", ".join(f"{done.verdicts.count(verdict)} {verdict}" for verdict in dict.fromkeys(done.verdicts))
-        self.bar.say(f'Frames: {counts}. Failed ones stay in place. See the table "{done.table_node.GetName()}".')
+        self.bar.say(f'Frames: {counts}. {done.correction.reasons[0]} See the table "{done.table_node.GetName()}".')
 
     def _load_sample(self) -> None:
         sample = self.logic.load_sample()

@@ -103,12 +103,16 @@ class Inputs:
         report(0, "Preparing. The first run also builds the kernels.")
         fixed, masks = self.displayed_fixed(report)
         displayed = moving.displayed(report.check)
-        if region := self._regions.get("moving_mask"):
-            masks = masks | {"moving_mask": region.mask_for(displayed, options.device, report)}
+        if mask := self.moving_mask(displayed, report):
+            masks = masks | {"moving_mask": mask}
         arguments: dict[str, Any] = masks | {name: getattr(options, name) for name in SETTINGS}
         return register(
             fixed, displayed, initial=self.request.initial, progress=report, cancel=report.cancel, **arguments
         )
+
+    def moving_mask(self, displayed: Volume, report: Progress) -> Volume | None:
+        region = self._regions.get("moving_mask")
+        return None if region is None else region.mask_for(displayed, self.request.options.device, report)
 
     def frame(self, node: Node) -> PlacedVolume:
         """One of a sequence's volumes in the moving volume's place."""

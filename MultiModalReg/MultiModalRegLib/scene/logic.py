@@ -69,7 +69,8 @@ class SceneLogic:
     ) -> SequenceRegistration:
         """Align each frame of ``moving``, a sequence or the volume that shows it, with ``fixed``.
 
-        With that same volume or sequence as ``fixed``, all frames are aligned with the one on display.
+        With that same volume or sequence as ``fixed``, all frames are aligned with the one on display, and with None,
+        with their mean pose.
         """
         job = self.sequence_job(fixed, moving, **settings)
         return job.finish(job.run(progress, cancel))
@@ -77,9 +78,11 @@ class SceneLogic:
     def sequence_job(self, fixed: Node, moving: Node, **settings: Any) -> SequenceJob:
         """``register_sequence`` in steps, of which ``run`` may be left to another thread."""
         shown = shown_volume(self.scene, moving)
-        request = checked_request(self.scene, shown if fixed is moving else fixed, shown, frames=True, **settings)
+        request = checked_request(
+            self.scene, shown if fixed is None or fixed is moving else fixed, shown, frames=True, **settings
+        )
         self.ensure_packages()
-        return SequenceJob(request)
+        return SequenceJob(request, to_mean=fixed is None)
 
     def mosaic(
         self,

@@ -1,14 +1,16 @@
-"""Registering a sequence frame by frame into a sequence of transforms."""
+"""Correcting the motion in a sequence, into a sequence of transforms."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import slicer
 
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
-from ..registration.result import Result, Verdict
-from ..transforms.linear import as_linear
+from ..evaluation.verdict import Verdict, judge
+from ..geometry.time_series import TimeSeries
+from ..transforms.linear import IDENTITY
 from .inputs import Inputs, Request
 from .mappings import node_of
 from .nodes import Node, Scene, add_node, checked_node, in_scene, name_of, nodes_of, quoted
@@ -17,20 +19,28 @@ from .records import Record
 from .tables import add_table
 from .volumes import check_unchanged
 
+if TYPE_CHECKING:
+    from ..motion.result import FrameResult, MotionCorrection
+
 
 @dataclass(frozen=True, eq=False)
 class SequenceRegistration:
     """What ``SceneLogic.register_sequence`` returns."""
 
-    results: tuple[Result | None, ...]
-    """The engine's result for each frame; None for a frame that could not be used."""
+    correction: "MotionCorrection"
+    """The engine's result. Its transforms map world points of the reference to each frame at its start."""
     verdicts: tuple[Verdict, ...]
+    """For each frame, the graver of its own verdict and that of the registration to a fixed volume."""
     sequence_node: Node
-    """A transform for each frame. A failed frame's leaves it where it was."""
+    """A transform for each frame. If the whole correction has failed, they leave the frames where they were."""
     transform_node: Node
     """The transform of the frame on display, and the moving volume's parent."""
     table_node: Node
-    """Each frame's verdict, motion and reasons."""
+    """Each frame's verdict, motion, six parameters, framewise displacement and reasons."""
+
+    @property
+    def results(self) -> "tuple[FrameResult, ...]":
+        return self.correction.frames
 
 
 def browsed_sequence(scene: Scene, volume: Node) -> tuple[Node, Node] | None:
@@ -58,7 +68,8 @@ def shown_volume(scene: Scene, node: Node) -> Node:
 class SequenceJob:
     """Make it and ``finish`` it on the main thread; ``run`` it on any. Nothing in the scene changes before the end."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, to_mean: bool = False) -> None:
+        """A sequence that is its own fixed volume is aligned with the frame on display or, ``to_mean``, its mean."""
         self.request = request
         browsed = browsed_sequence(request.scene, request.moving)
         if browsed is None or not browsed[1].GetNumberOfDataNodes():
@@ -68,47 +79,43 @@ class SequenceJob:
         count = self._sequence.GetNumberOfDataNodes()
         self._indices = [self._sequence.GetNthIndexValue(n) for n in range(count)]
         self._frames = [self._inputs.frame(self._sequence.GetNthDataNode(n)) for n in range(count)]
+        on_display = max(self._sequence.GetItemNumberFromIndexValue(self._shown_index(), False), 0)
+        self._own_reference: int | str = "mean" if to_mean else on_display
 
-    def run(
-        self, progress: ProgressCallback | None = None, cancel: CancelCallback | None = None
-    ) -> list[Result | InputError]:
-        outcomes: list[Result | InputError] = []
-        count = len(self._frames)
+    def run(self, progress: ProgressCallback | None = None, cancel: CancelCallback | None = None) -> "MotionCorrection":
+        from ..motion.pipeline import correct_motion
 
-        def relabelled(fraction: float, message: str) -> None:
-            if progress:
-                progress(fraction, f"Frame {len(outcomes) + 1} of {count}: {message}")
+        request, report = self.request, Progress(progress, cancel)
+        report(0, "Preparing. The first run also builds the kernels.")
+        frames = TimeSeries(len(self._frames), lambda ns: (self._frames[n].displayed(report.check) for n in ns))
+        fixed, masks = self._inputs.displayed_fixed(report)
+        own, in_frames = request.fixed is request.moving, self._inputs.moving_mask(frames.first, report)
+        return correct_motion(
+            frames,
+            self._own_reference if own else fixed,
+            mask=(in_frames or masks.get("fixed_mask")) if own else in_frames,
+            reference_mask=None if own else masks.get("fixed_mask"),
+            rigidity_mask=masks.get("rigidity_mask"),
+            initial=request.initial,
+            progress=progress,
+            cancel=cancel,
+            **asdict(request.options),
+        )
 
-        for n, frame in enumerate(self._frames):
-            try:
-                outcomes.append(self._inputs.register(frame, Progress(relabelled, cancel, n / count, (n + 1) / count)))
-            except InputError as error:  # The first frames of a dynamic PET are often blank.
-                outcomes.append(error)
-        errors = [outcome for outcome in outcomes if isinstance(outcome, InputError)]
-        if len(errors) == count:
-            raise errors[0]
-        return outcomes
-
-    def finish(self, outcomes: list[Result | InputError]) -> SequenceRegistration:
+    def finish(self, correction: "MotionCorrection") -> SequenceRegistration:
         inputs, scene, fixed, moving = self._inputs, self.request.scene, self.request.fixed, self.request.moving
         if not all(in_scene(scene, node) for node in (moving, self._sequence, self._browser)):
             raise InputError("The sequence was deleted during the run, so the result was discarded.")
         if fixed is not moving:
             check_unchanged(scene, fixed, inputs.fixed)
         parent = inputs.result_parent()
-        results = tuple(outcome if isinstance(outcome, Result) else None for outcome in outcomes)
-        records = [
-            Record.of(outcome, inputs.moving_mask_centre)
-            if isinstance(outcome, Result)
-            else Record(str(Verdict.FAILED), [str(outcome)], moving_mask_centre=inputs.moving_mask_centre)
-            for outcome in outcomes
-        ]
-        name = f"{name_of(self._sequence)} to {'its frame' if fixed is moving else name_of(fixed)}"
-        transforms = self._transforms(results, records)
+        records = [self._record(correction, frame) for frame in correction.frames]
+        own = "its mean" if self._own_reference == "mean" else "its frame"
+        name = f"{name_of(self._sequence)} to {own if fixed is moving else name_of(fixed)}"
+        transforms = self._transforms(correction, records)
         add_node(scene, transforms, f"{name} sequence")
         proxy = slicer.vtkMRMLTransformNode()
-        shown = self._browser.GetMasterSequenceNode().GetNthIndexValue(max(self._browser.GetSelectedItemNumber(), 0))
-        proxy.CopyContent(transforms.GetDataNodeAtValue(shown, False) or transforms.GetNthDataNode(0))
+        proxy.CopyContent(transforms.GetDataNodeAtValue(self._shown_index(), False) or transforms.GetNthDataNode(0))
         install(scene, proxy, name, parent, None if fixed is moving else fixed, moving, self.request.followers)
         # In one step, or Slicer makes a proxy of its own for the new sequence.
         was_modifying = self._browser.StartModify()
@@ -119,21 +126,40 @@ class SequenceJob:
         columns: dict[str, list[str] | np.ndarray] = {
             "Frame": self._indices,
             "Verdict": [record.verdict for record in records],
-            "Motion (mm)": np.array([result.motion_mm if result else np.nan for result in results]),
-            "Motion (degrees)": np.array([result.motion_degrees if result else np.nan for result in results]),
+            "Motion (mm)": np.array([frame.motion_mm for frame in correction.frames]),
+            "Motion (degrees)": np.array([frame.motion_degrees for frame in correction.frames]),
             "Reasons": [" ".join(record.reasons) for record in records],
         }
-        table = add_table(scene, f"{name} verdicts", columns)
+        table = add_table(scene, f"{name} verdicts", columns | correction.table, digits=6)
         verdicts = tuple(Verdict(record.verdict) for record in records)
-        return SequenceRegistration(results, verdicts, transforms, proxy, table)
+        return SequenceRegistration(correction, verdicts, transforms, proxy, table)
 
-    def _transforms(self, results: tuple[Result | None, ...], records: list[Record]) -> Node:
+    def _shown_index(self) -> str:
+        return self._browser.GetMasterSequenceNode().GetNthIndexValue(max(self._browser.GetSelectedItemNumber(), 0))
+
+    def _record(self, correction: "MotionCorrection", frame: "FrameResult") -> Record:
+        findings = [(frame.verdict, reason) for reason in frame.reasons]
+        if correction.verdict == Verdict.FAILED:
+            findings.insert(0, (Verdict.FAILED, correction.reasons[0]))
+        elif registration := correction.registration:
+            findings += [(registration.verdict, reason) for reason in registration.reasons]
+        verdict, reasons = judge(findings)
+        return Record(
+            str(verdict),
+            reasons,
+            asdict(correction.options),
+            device=correction.device_reason,
+            seconds=correction.seconds,
+            moving_mask_centre=self._inputs.moving_mask_centre,
+        )
+
+    def _transforms(self, correction: "MotionCorrection", records: list[Record]) -> Node:
         sequence = slicer.vtkMRMLSequenceNode()
         sequence.SetIndexName(self._sequence.GetIndexName())
         sequence.SetIndexUnit(self._sequence.GetIndexUnit())
         sequence.SetIndexType(self._sequence.GetIndexType())
-        for index, result, record in zip(self._indices, results, records, strict=True):
-            transform = result.transform if result and result.verdict != Verdict.FAILED else as_linear(None)
+        for index, found, record in zip(self._indices, correction.transforms, records, strict=True):
+            transform = IDENTITY if correction.verdict == Verdict.FAILED else found
             # A sequence holds nodes of one class, and only the general one takes deformations too.
             node = node_of(self._inputs.from_parent(transform), linear_class=False)
             record.write(node)

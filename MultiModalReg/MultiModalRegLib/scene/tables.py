@@ -10,12 +10,12 @@ from vtkmodules.vtkCommonCore import vtkStringArray
 from .nodes import Node, Scene, add_node
 
 
-def add_table(scene: Scene, name: str, columns: Mapping[str, Sequence[str] | np.ndarray]) -> Node:
-    """A new table whose columns are texts, or arrays of numbers."""
+def add_table(scene: Scene, name: str, columns: Mapping[str, Sequence[str] | np.ndarray], digits: int = 3) -> Node:
+    """A new table whose columns are texts, or arrays of numbers, which are rounded to so many ``digits``."""
     node = slicer.vtkMRMLTableNode()
     for title, values in columns.items():
         if isinstance(values, np.ndarray):
-            column = numpy_to_vtk(values.astype(np.float64).round(3), deep=True)
+            column = numpy_to_vtk(values.astype(np.float64).round(digits), deep=True)
         else:
             column = vtkStringArray()
             for text in values:
