@@ -14,7 +14,7 @@ _FIGURES = {
     "dice": "Dice {:.2f}",
     "uncertainty_mm": "typical error under {:.1f} mm",
     "mean_motion_mm": "moved {:.1f} mm",
-    "motion_degrees": "turned {:.0f}°",
+    "turn_degrees": "turned {:.0f}°",
     "overlap": "overlap {:.0%}",
 }
 _GUIDE = (
@@ -56,7 +56,8 @@ def _case(entry: Entry) -> Html:
 
 
 def _figures(entry: Entry) -> str:
+    own = entry.outcome.figures
     # A mosaic has only the motion of a view's centre.
-    figures = {"mean_motion_mm": entry.outcome.figures.get("motion_mm", math.nan), **entry.outcome.figures}
+    figures = {"mean_motion_mm": own.get("motion_mm", math.nan), "turn_degrees": own.get("motion_degrees", math.nan), **own}
     values = {text: float(figures.get(name, math.nan)) for name, text in _FIGURES.items()}
     return " \N{MIDDLE DOT} ".join(text.format(value) for text, value in values.items() if math.isfinite(value))

@@ -45,6 +45,7 @@ def _read_labels(path: Path) -> Volume | Structures:
 
 def evaluation_figures(evaluation: Evaluation) -> dict[str, float | str]:
     figures: dict[str, float | str] = {
+        "turn_degrees": evaluation.motion.angle_degrees,
         "mean_motion_mm": evaluation.motion.mean_mm,
         "max_motion_mm": evaluation.motion.max_mm,
         "jacobian_min": evaluation.jacobian.min,

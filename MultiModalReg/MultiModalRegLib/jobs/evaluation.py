@@ -68,7 +68,6 @@ class EvaluationJob(Job):
             cancel=progress.cancel,
         )
         figures = evaluation_figures(evaluation) | {
-            "motion_degrees": evaluation.motion.angle_degrees,
             "seconds": time.perf_counter() - began,
             "device": device.name,
             "device_reason": device.reason,
