@@ -23,6 +23,20 @@ def test_examples_align_the_pair(page, tmp_path, monkeypatch):
     assert pair.error_mm(mmr.read_transform("pet_to_ct.h5")) < 3
 
 
+def test_the_examples_of_checks_and_reports_run(tmp_path, monkeypatch, capsys):
+    pair = pet_ct_pair(size=(64, 48, 56))
+    monkeypatch.chdir(tmp_path)
+    body = pair.fixed.array > -500
+    names = {"mmr": mmr, "fixed": pair.fixed, "moving": pair.moving, "transform": pair.truth}
+    names |= {"fixed_points": pair.points, "moving_points": pair.truth(pair.points)}
+    names["fixed_labels"] = mmr.Volume(body, pair.fixed.ijk_to_ras)
+    names["moving_labels"] = mmr.Volume(body, pair.truth.matrix @ pair.fixed.ijk_to_ras)
+    for page in ("docs/quality.md", "docs/reports.md"):
+        exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)), names)
+    assert capsys.readouterr().out.startswith("good The landmarks agree")
+    assert Path("check.html").exists() and Path("case.json").exists()
+
+
 def test_every_option_is_described():
     text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     assert [name for name in SETTINGS if f"`{name}`" not in text] == []

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from Testing.commands import small_pair
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import about, affine
+from MultiModalRegLib.geometry.structures import Structure, Structures
 
 IDENTITY = np.eye(4)
 POINTS = np.random.default_rng(0).uniform(-60, 60, (20, 3))
@@ -80,6 +81,22 @@ def test_named_segments_pair_by_name_and_the_rest_are_listed():
     found = mmr.evaluate(IDENTITY, labels=labels).labels
     assert [(each.name, each.after.dice) for each in found.each] == [("Liver", 1), ("Spleen", 1)]
     assert found.unpaired == ("GTV",)
+
+
+@pytest.mark.parametrize("form", ["voxels", "contours"])
+def test_overlapping_structures_score_as_each_does_alone(form):
+    def structures(*centres):
+        masks = [replace(ball, array=ball.array > 0) for ball in map(balls, centres)]
+        members = tuple(Structure(f"Ball {n}", n, mask) for n, mask in enumerate(masks, 1))
+        return mmr.carry_structures(Structures(members, grid=masks[0]), like=masks[0], form=form)
+
+    shift = affine(shift=(2, 0, 0))
+    found = mmr.evaluate(shift, balls(), labels=(structures(20, 24), structures(22, 29))).labels.each
+    for each, centres in zip(found, ((20, 22), (24, 29)), strict=True):
+        (alone,) = mmr.evaluate(shift, labels=tuple(map(balls, centres))).labels.each
+        assert astuple(each.before) + astuple(each.after) == pytest.approx(
+            astuple(alone.before) + astuple(alone.after), abs=0.03
+        )
 
 
 def test_labels_that_were_cropped_score_as_whole_ones():

@@ -81,6 +81,12 @@ def test_a_file_named_for_another_inputs_patient_does_not_name_them(tmp_path, ca
     assert "\N{HORIZONTAL ELLIPSIS}_" * 4 + "t1.nrrd" in report.text
 
 
+def test_a_rival_is_shown_where_it_lies(tmp_path, case):
+    plain, doubted = (Report(tmp_path, replace(case[0], rival=rival), *case[1:]) for rival in (None, case[0].transform))
+    pictures = {attributes["alt"]: attributes["src"] for tag, attributes in doubted.tags[::-1] if tag == "img"}
+    assert "Rival" not in plain.text and pictures["Rival, axial"] == pictures["After, axial"]
+
+
 def test_a_failed_result_far_from_the_scan_is_still_reported(tmp_path, case):
     lost = mmr.LinearTransform(affine(shift=(5000, 0, 0)))
     stages = (Stage("empty", ()), Stage("flat", (1.0, np.nan, 1.0)))

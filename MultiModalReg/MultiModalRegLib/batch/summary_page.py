@@ -58,6 +58,10 @@ def _case(entry: Entry) -> Html:
 def _figures(entry: Entry) -> str:
     own = entry.outcome.figures
     # A mosaic has only the motion of a view's centre.
-    figures = {"mean_motion_mm": own.get("motion_mm", math.nan), "turn_degrees": own.get("motion_degrees", math.nan), **own}
+    figures = {
+        "mean_motion_mm": own.get("motion_mm", math.nan),
+        "turn_degrees": own.get("motion_degrees", math.nan),
+        **own,
+    }
     values = {text: float(figures.get(name, math.nan)) for name, text in _FIGURES.items()}
     return " \N{MIDDLE DOT} ".join(text.format(value) for text, value in values.items() if math.isfinite(value))

@@ -8,7 +8,7 @@ import numpy as np
 from .charts import ChartFrame, Scale, axes, curve, picture
 from .page import Html, tag
 
-_FRAME = ChartFrame(width=220, height=132, left=48, right=206, top=26, bottom=106, font_size=11, most_ticks=4)
+_FRAME = ChartFrame(width=220, height=132, left=58, right=206, top=26, bottom=106, font_size=11, most_ticks=5)
 
 
 def convergence_chart(stages: Sequence[tuple[str, Sequence[float]]], columns: int, width: int) -> Html:

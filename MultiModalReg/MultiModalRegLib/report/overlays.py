@@ -72,10 +72,6 @@ class Comparison:
     def checkerboards(self) -> dict[str, list[Image.Image]]:
         return {when: self.images(map(checkerboard, self.fixed, moving)) for when, moving in self.moving.items()}
 
-    def fused(self, other: Transform) -> list[Image.Image]:
-        """The fusion on the same planes under another transform."""
-        return self.images(map(fusion, self.fixed, self._shade_moving(other(self.points_ras))))
-
     def thumbnail(self) -> str:
         planes = three_planes(self._low, self._high, self._middle, thumbnails.PIXELS)
         points = np.stack([plane.points_ras for plane in planes])

@@ -57,7 +57,7 @@ def registration_report(
     """``volumes`` holds ``fixed``, ``moving`` and any masks and labels."""
     parts = [
         _fusion(view),
-        _rival(result, view),
+        _rival(result, volumes),
         *_checks(evaluation, view, result.device),
         _fit(result),
         inputs(volumes, names),
@@ -99,11 +99,12 @@ def _checks(evaluation: Evaluation, view: Comparison | None, device: str) -> lis
     ]
 
 
-def _rival(result: Result, view: Comparison) -> Part:
+def _rival(result: Result, volumes: Mapping[str, Volume]) -> Part:
     if result.rival is None:
         return Part([], {"rival_fixed_to_moving_ras": None})
     note = "Another pose fits about as well. Compare it with After above. If it is the better, start again from it."
-    html = pictures("Rival pose", note, view.planes, {"Rival": view.fused(result.rival)})
+    view = Comparison(volumes["fixed"], volumes["moving"], result.rival)
+    html = pictures("Rival pose", note, view.planes, {"Rival": view.fusions()["After"]})
     return Part([html], {"rival_fixed_to_moving_ras": result.rival.matrix})
 
 

@@ -21,6 +21,7 @@ from .nodes import Node, Scene, checked_node, name_of, quoted
 from .placement import FIXED, MOVING
 from .records import RECORD_ATTRIBUTE, read_record
 from .sides import Sides
+from .structures import structures_of
 from .tables import add_table
 from .volumes import PlacedVolume, checked_volume_node, placed
 
@@ -92,8 +93,6 @@ class SceneEvaluationJob:
                 raise InputError(f"{quoted(labels[0])} is chosen twice. Choose the labels of each volume.")
             for side, each in zip(("fixed", "moving"), labels, strict=True):
                 checked_node(scene, each, f"{side} labels", LABEL_CLASSES, "a segmentation or label map")
-                from .structures import structures_of
-
                 content = structures_of(each) if each.IsA("vtkMRMLSegmentationNode") else placed(each, None).volume
                 self._labels.append((content, sides.to_world(each, side)))
 
