@@ -1,5 +1,6 @@
 """What surrounds the subject in a scan: padding that was never measured, and the real background."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -46,7 +47,25 @@ def detect_padding(array: np.ndarray, bundles: list[np.ndarray] | None = None) -
     The lowest value is not enough: air in CT and thresholded background in MR are constant too, and their outline
     is anatomy. But they rise gradually into the subject, or flicker with noise, and padding stops dead.
     """
-    bundles = bundles or probe_lines(array)
+    border = border_value(bundles or probe_lines(array))
+    # A subject that floats in a constant surround is an outline, not a cut, however sharp.
+    return border.value if border and (border.below_air or (border.abrupt and border.tight)) else None
+
+
+@dataclass(frozen=True)
+class Border:
+    """A constant at the border of a scan."""
+
+    value: float
+    abrupt: bool
+    """Whether it mostly ends at once, at a level that then holds."""
+    tight: bool
+    """Whether the other voxels reach nearly from side to side."""
+    below_air: bool
+
+
+def border_value(bundles: list[np.ndarray]) -> Border | None:
+    """The commonest value at the ends of a scan's probe lines, if it is common."""
     ends = np.concatenate([lines[:, [0, -1]].ravel() for lines in bundles])
     values, counts = np.unique(ends[np.isfinite(ends)], return_counts=True)
     if not counts.size or counts.max() < 0.02 * ends.size:
@@ -64,8 +83,26 @@ def detect_padding(array: np.ndarray, bundles: list[np.ndarray] | None = None) -
     if entries.size < 10 or len(kinds) < 16:
         return None
     below_air = value < AIR_HU - 100 and value < min(kinds)
-    # A subject that floats in a constant surround is an outline, not a cut, however sharp.
-    return value if below_air or (entries.mean() > 0.6 and np.median(spans) > 0.85) else None
+    return Border(value, bool(entries.mean() > 0.6), bool(np.median(spans) > 0.85), below_air)
+
+
+def has_flat_faces(bundles: list[np.ndarray]) -> bool:
+    """Whether a region, marked along probe lines, has flat faces on most sides, as fans and fields of view do."""
+    return bool(np.median([_flat_share(way) for lines in bundles for way in (lines, lines[:, ::-1])]) > 0.06)
+
+
+def _flat_share(inside: np.ndarray) -> float:
+    """Of a square bundle of lines, the share that enter the content through a flat face."""
+    side = round(len(inside) ** 0.5)
+    if side * side != len(inside):
+        return 0.0
+    entries = inside.argmax(axis=1).reshape(side, side)
+    depths = np.where(entries > 0, entries * side / inside.shape[1], np.nan)
+    middle = 2 * depths[2:-2, 2:-2]
+    bends = np.maximum(
+        np.abs(depths[4:, 2:-2] + depths[:-4, 2:-2] - middle), np.abs(depths[2:-2, 4:] + depths[2:-2, :-4] - middle)
+    )
+    return np.count_nonzero(bends < 0.25) / max(np.count_nonzero(np.isfinite(bends)), 1)
 
 
 def probe_lines(array: np.ndarray) -> list[np.ndarray]:

@@ -23,17 +23,25 @@ class Ascent:
     reach_mm: float = 1.0
     tolerance_mm: float = 0.0
     affine: bool = False
+    scaled: bool = False
+    """Whether one scale is free beside the rigid motion."""
 
     @classmethod
-    def at(cls, resolution_mm: float, steps: int = 1, tolerance: float = 0.02, affine: bool = False) -> "Ascent":
+    def at(
+        cls, resolution_mm: float, steps: int = 1, tolerance: float = 0.02, affine: bool = False, scaled: bool = False
+    ) -> "Ascent":
         """For a level of a pyramid. ``tolerance`` is a share of its resolution."""
-        return cls(steps, _REACH_VOXELS * resolution_mm, tolerance * resolution_mm, affine)
+        return cls(steps, _REACH_VOXELS * resolution_mm, tolerance * resolution_mm, affine, scaled)
+
+    @property
+    def parameters(self) -> int:
+        return 12 if self.affine else 6 + self.scaled
 
     @property
     def record(self) -> np.ndarray:
         return record(
             "Ascent",
-            parameters=12 if self.affine else 6,
+            parameters=self.parameters,
             max_steps=self.steps,
             reach=self.reach_mm,
             tolerance=self.tolerance_mm,
@@ -114,7 +122,7 @@ def optimise_among(
                 sums=workspace.empty((teams, constant("MAX_SUMS")), np.float32),
                 **common,
             )
-            ended, side = workspace.download(states), 12 if ascent.affine else 6
+            ended, side = workspace.download(states), ascent.parameters
             gradients, histories = ended["gradient"], workspace.download(history)
             curvatures = ended["curvature"][:, : side * side].reshape(-1, side, side)
         candidates = workspace.download(table)

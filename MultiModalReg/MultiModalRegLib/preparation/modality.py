@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..geometry.background import AIR_HU, probe_indices
+from ..geometry.background import AIR_HU, has_flat_faces, probe_indices
 from ..geometry.volume import Volume
 
 _SYNONYMS = {"IVUS": "US"}
@@ -54,24 +54,11 @@ def _is_fan_of_speckle(bundles: list[np.ndarray], tissue: float) -> bool:
     grains = [_grain(lines, tissue / 10) for lines in bundles]
     if not 0.03 < max(grains) < 1.6 * min(grains):
         return False
-    ways = [way for lines in bundles for way in (lines, lines[:, ::-1])]
-    if np.median([_flat_share(way > tissue / 4) for way in ways]) > 0.06:
+    if has_flat_faces([lines > tissue / 4 for lines in bundles]):
         return True
     # A cone has no flat side, so its speckle must be unsmoothed, and begin at once.
-    entries = np.concatenate([_starts_at_once(way) for way in ways])
+    entries = np.concatenate([_starts_at_once(way) for lines in bundles for way in (lines, lines[:, ::-1])])
     return bool(min(grains) > 0.15 and entries.size >= 100 and entries.mean() >= 0.6)
-
-
-def _flat_share(inside: np.ndarray) -> float:
-    """Of a square bundle of lines, the share that enter the content through a flat face."""
-    side = round(len(inside) ** 0.5)
-    entries = inside.argmax(axis=1).reshape(side, side)
-    depths = np.where(entries > 0, entries * side / inside.shape[1], np.nan)
-    middle = 2 * depths[2:-2, 2:-2]
-    bends = np.maximum(
-        np.abs(depths[4:, 2:-2] + depths[:-4, 2:-2] - middle), np.abs(depths[2:-2, 4:] + depths[2:-2, :-4] - middle)
-    )
-    return np.count_nonzero(bends < 0.25) / max(np.count_nonzero(np.isfinite(bends)), 1)
 
 
 def _starts_at_once(lines: np.ndarray) -> np.ndarray:

@@ -7,11 +7,12 @@ from itertools import product
 import numpy as np
 
 from ..errors import InputError
-from ..geometry.background import measured, padding_value, probe_indices, probe_lines
+from ..geometry.background import AIR_HU, measured, padding_value, probe_indices, probe_lines
 from ..geometry.headers import mask_doubts
 from ..geometry.matrices import affine, map_points, nearest_orthogonal
 from ..geometry.volume import Volume, checked_volume
 from .modality import modality_of
+from .surround import Surround, find_surround
 
 MIN_SLICES = 2
 _MIN_VOXELS = 64
@@ -30,6 +31,9 @@ class Scan:
     padding: float | None
     mask: Volume | None
     """Of booleans, cut to its content."""
+    masked: bool
+    """Whether that is the user's. Otherwise it leaves out the surround beyond a cut."""
+    surround: Surround | None
     box: tuple[slice, slice, slice]
     """The part of the array that may count."""
     values: np.ndarray
@@ -71,22 +75,23 @@ def examine(
     if volume.size.min() < MIN_SLICES:
         raise InputError(f"The {name} volume is a single slice, of shape {volume.array.shape}. Give the whole series.")
     bundles = probe_lines(volume.array)
-    value = padding_value(volume, bundles) if padding == "auto" else None if padding == "none" else float(padding)
     guessed = modality == "auto" and not volume.modality
     modality = modality_of(volume, bundles) if modality == "auto" else modality
-    if modality == "US" and padding == "auto" and value is None:
-        value = 0.0
-    box = _whole(volume)
+    surround = None if modality == "US" or padding == "none" else find_surround(volume, bundles, modality == "CT")
+    value = _padding(volume, bundles, padding, modality, surround)
+    box, masked = _whole(volume), mask is not None
     if mask is not None:
         checked_volume(mask, f"{name} mask")
         doubts = [f"Its mask is in doubt. {doubt}" for doubt in mask_doubts(volume, mask)]
         volume = replace(volume, doubts=(*volume.doubts, *doubts)) if doubts else volume
         mask = trimmed_mask(mask, f"{name} mask")
         box = _box_around(mask, volume, name)
+    elif surround is not None:
+        box, mask = surround.box, None if value == surround.value else surround.measured(volume)
     ijk, values, share = _probe(volume, box, value, mask, every=False)
     if len(values) < _ENOUGH_PROBES or values.min() == values.max():
         ijk, values, share = _probe(volume, box, value, mask, every=True)
-    where = "" if mask is None else " inside its mask"
+    where = " inside its mask" if masked else ""
     if len(values) < _MIN_VOXELS:
         raise InputError(
             f"The {name} volume is empty or too small: {len(values)} voxels{where} are neither NaN nor padding, "
@@ -100,7 +105,7 @@ def examine(
     axes = nearest_orthogonal(linear)
     frame_to_ras = affine(axes * np.linalg.det(axes).round(), map_points(volume.ijk_to_ras, ijk.mean(axis=1)))
     voxels = min(share * volume.array[box].size, 8 * _content_voxels(ijk, values))
-    size_mm = np.cbrt(voxels * abs(np.linalg.det(linear)))
+    size_mm = np.cbrt(min(voxels * abs(np.linalg.det(linear)), 2.5 * surround.content_mm3 if surround else np.inf))
     spacing_mm = float(np.sort(volume.spacing_mm * [_oversampling(lines) for lines in bundles[::-1]])[1])
     return Scan(
         name=name,
@@ -109,6 +114,8 @@ def examine(
         modality_guessed=guessed,
         padding=value,
         mask=mask,
+        masked=masked,
+        surround=surround,
         box=box,
         values=values,
         size_mm=float(size_mm),
@@ -116,6 +123,17 @@ def examine(
         interpolated_share=_interpolated_share(bundles[0]),
         frame_to_ras=frame_to_ras,
     )
+
+
+def _padding(
+    volume: Volume, bundles: list[np.ndarray], option: str | float, modality: str, surround: Surround | None
+) -> float | None:
+    if option != "auto":
+        return None if option == "none" else float(option)
+    if volume.padding is None and surround is not None and surround.value > AIR_HU - 100:
+        return None if surround.outline else surround.value
+    value = padding_value(volume, bundles)
+    return 0.0 if value is None and modality == "US" else value
 
 
 def _interpolated_share(lines: np.ndarray) -> float:

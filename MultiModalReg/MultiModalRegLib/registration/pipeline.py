@@ -1,6 +1,6 @@
 """The default method, from a prepared pair to a result. Each stage takes values and returns one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -21,13 +21,14 @@ from ..evaluation.verdict import Finding, judge
 from ..measures.convergence import Stage
 from ..search.linear import LinearFit, align
 from ..search.metric_choice import deforming_measures
-from ..search.pair import Pair
+from ..search.pair import Pair, prepare_pair
 from ..search.prior import Prior
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform
 from .deformation import deform
 from .deformation_findings import deformation_findings
 from .problem import Problem
+from .recipe import choose_recipe
 from .result import Deformation, Result
 from .steering import steering_findings
 
@@ -55,13 +56,25 @@ def solve(problem: Problem, pair: Pair, device: DeviceChoice, report: Progress) 
 
 def find_transform(problem: Problem, pair: Pair, report: Progress) -> tuple[LinearFit, Solution]:
     deformable = problem.recipe.deformable
-    fit = align(Prior(pair, pair.pose_of(problem.start)), report.part(0.1, 0.3 if deformable else 1))
+    fit = align(
+        Prior(pair, pair.pose_of(problem.start)), _context(problem, pair), report.part(0.1, 0.3 if deformable else 1)
+    )
     matrix = pair.fixed_to_moving(fit.pose)
     if not deformable:
         return fit, Solution(LinearTransform(matrix), matrix, fit.metric, fit.score, tuple(fit.stages))
     metric, measures = deforming_measures(fit.metric, fit.measure, problem.recipe.metric == "auto")
     transform, deformation, more = deform(pair, matrix, measures, problem.options, problem.rigid, report.part(0.3, 1))
     return fit, Solution(transform, matrix, metric, more[-1].values[-1], (*fit.stages, *more), deformation)
+
+
+def _context(problem: Problem, pair: Pair) -> Pair | None:
+    """The coarse levels of the problem's context."""
+    scans = problem.context
+    if scans is None or problem.recipe.local:
+        return None
+    recipe = choose_recipe(*scans, problem.options)
+    recipe = replace(recipe, resolutions_mm=recipe.resolutions_mm[-2:], scaled=problem.recipe.scaled)
+    return prepare_pair(pair.workspace, *scans, recipe, pair.check)
 
 
 def linear_findings(problem: Problem, pair: Pair, fit: LinearFit) -> list[Finding]:

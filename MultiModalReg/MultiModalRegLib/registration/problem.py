@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..geometry.volume import Volume, checked_volume
+from ..preparation.readings import comparable, context_of
 from ..preparation.scan import Scan, examine
 from ..search.recipe import Recipe
 from ..transforms.base import Transform
@@ -35,6 +36,8 @@ class Problem:
     steering: Steering | None = None
     onward: Transform | None = None
     """If the start is not linear, ``moving`` was resampled through this, and the result must be followed by it."""
+    context: tuple[Scan, Scan] | None = None
+    """The scans with what does not count but shows a search the way, if there is any such."""
 
 
 def pose_problem(
@@ -56,7 +59,7 @@ def pose_problem(
     if onward is not None:
         moving_scan = warped(moving_scan, onward, options.device)
         pairs = None if pairs is None else (pairs[0], onward.inverse()(pairs[1]))
-    scans = fixed_scan, moving_scan
+    scans = comparable(fixed_scan, moving_scan, options.subjects == "same")
     rigid = rigid_regions(fixed, moving_scan.volume, rigidity_mask, options)
     if options.model == "deformable":
         check_node_spacing(*scans, options, rigid)
@@ -64,9 +67,13 @@ def pose_problem(
     start_name = "headers' pose" if initial is None else "initial pose"
     if steering is not None and initial is None:
         start, start_name = steering.matrix, "landmarks' pose"
+    wider = context_of(scans[0]), context_of(scans[1])
+    context = None if wider == scans else wider
     given = initial is not None or steering is not None
-    recipe = choose_recipe(*scans, options, given_start=given, rigid_regions=any(map(len, rigid)))
-    return Problem(*scans, options, recipe, start, start_name, rigid, steering, onward)
+    recipe = choose_recipe(
+        *scans, options, given_start=given, rigid_regions=any(map(len, rigid)), context=context is not None
+    )
+    return Problem(*scans, options, recipe, start, start_name, rigid, steering, onward, context)
 
 
 def _steering(

@@ -4,16 +4,25 @@ import numpy as np
 
 from ..preparation.resolutions import shared_resolutions
 from ..preparation.scan import Scan
-from ..search.recipe import Recipe
+from ..search.recipe import Recipe, Starts
 from .options import Options
 
 _DETAILED_VOXELS = 100
 
 
 def choose_recipe(
-    fixed: Scan, moving: Scan, options: Options, *, given_start: bool = False, rigid_regions: bool = False
+    fixed: Scan,
+    moving: Scan,
+    options: Options,
+    *,
+    given_start: bool = False,
+    rigid_regions: bool = False,
+    context: bool = False,
 ) -> Recipe:
-    """``given_start`` is whether the user gave a start, and ``rigid_regions`` whether any must not be strained."""
+    """``given_start`` is whether the user gave a start, and ``rigid_regions`` whether any must not be strained.
+
+    ``context`` is whether a search on more of the scans than counts will suggest poses.
+    """
     one_ultrasound = fixed.ultrasound != moving.ultrasound
     # An MR can explain an ultrasound image but not the reverse. Otherwise no sample should be wasted.
     sample_moving = moving.ultrasound if one_ultrasound else moving.size_mm < 0.99 * fixed.size_mm
@@ -21,6 +30,13 @@ def choose_recipe(
     equalised = [0.0 if one_ultrasound and not scan.ultrasound else 0.5 for scan in (fixed, moving)]
     ambiguity = 1.0 if one_ultrasound else _ambiguity(fixed, moving)
     deformable = options.model == "deformable"
+    local = options.search == "local" or (options.search == "auto" and given_start)
+    guided = context and not local
+    different = options.subjects == "different"
+    # A stretch would strain what must stay rigid, and change the volume of a tracer's uptake. A doubtful match does
+    # not bear six more parameters.
+    stretchable = different or not (ambiguity or fixed.emission or moving.emission)
+    affine = options.model == "affine" or (deformable and stretchable and not rigid_regions)
     return Recipe(
         fixed_modality=fixed.modality,
         moving_modality=moving.modality,
@@ -29,23 +45,31 @@ def choose_recipe(
         sampled="moving" if sample_moving else "fixed",
         fixed_equalised=equalised[0],
         moving_equalised=equalised[1],
-        # Global MI reaches farthest, but it cannot see what ultrasound shares with other scans.
-        search_metric="lc2" if one_ultrasound else "mi",
+        # Global MI reaches farthest, but it cannot see what ultrasound shares with other scans, and needs an outline.
+        search_metric="lc2" if one_ultrasound else "lncc" if guided else "mi",
         scoring_metric="lc2" if one_ultrasound else "lncc",
         confirming_metric=None if one_ultrasound else "mi",
         metric=options.metric,
         ambiguity=ambiguity,
         # A tracked probe is off by much of its small field.
         near_radii=0.7 if one_ultrasound else 0.2 / max(ambiguity, 0.2),
-        near_starts=256 if one_ultrasound else 64,
-        local=options.search == "local" or (options.search == "auto" and given_start),
+        starts=_starts(one_ultrasound, local, guided),
+        local=local,
         max_shift_mm=_bound(options.max_shift_mm),
         max_turn_degrees=_bound(options.max_turn_degrees),
-        # A stretch would strain what must stay rigid, and a doubtful match does not bear six more parameters.
-        affine=options.model == "affine" or (deformable and not ambiguity and not rigid_regions),
+        affine=affine,
+        scaled=affine and (different or not (deformable or ambiguity)),
         deformable=deformable,
         detailed=min(fixed.size_mm, moving.size_mm) > _DETAILED_VOXELS * max(fixed.spacing_mm, moving.spacing_mm),
     )
+
+
+def _starts(one_ultrasound: bool, local: bool, guided: bool) -> Starts:
+    if local:
+        return Starts(near=64 if one_ultrasound else 16, upright=50, turned=300)
+    if guided:
+        return Starts(near=48, upright=160, turned=0)
+    return Starts(near=256 if one_ultrasound else 64, upright=200, turned=1200)
 
 
 def _ambiguity(*scans: Scan) -> float:

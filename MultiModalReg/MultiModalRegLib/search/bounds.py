@@ -19,18 +19,18 @@ class Bounds:
     def __init__(self, pair: Pair, start: np.ndarray) -> None:
         self._pair, self._start = pair, start
         self._limits = np.array([pair.recipe.max_shift_mm, np.radians(pair.recipe.max_turn_degrees)])
-        self._bounded = bool(np.isfinite(self._limits).any())
+        self.active = bool(np.isfinite(self._limits).any())
 
     def exceeded(self, pose: np.ndarray) -> tuple[str, ...]:
         """The names of the bounds that a pose lies beyond."""
-        if not self._bounded:
+        if not self.active:
             return ()
         beyond = _lengths(self._split(pose[None])[0])[0] > self._limits
         return tuple(name for name, over in zip(("max_shift_mm", "max_turn_degrees"), beyond, strict=True) if over)
 
     def admit(self, poses: np.ndarray) -> np.ndarray:
         """Which of a search's optima may yet end within the bounds. Mirror images only serve for comparison."""
-        if not self._bounded:
+        if not self.active:
             return np.ones(len(poses), bool)
         cell_mm = self._pair.resolutions_mm[-1]
         slack = cell_mm, cell_mm / self._pair.source.density.radius_mm
@@ -38,7 +38,7 @@ class Bounds:
 
     def drawn_in(self, poses: np.ndarray) -> np.ndarray:
         """Starts that are spread over all poses, spread within the bounds instead."""
-        if not self._bounded:
+        if not self.active:
             return poses
         moves, stretches = self._split(poses)
         lengths = _lengths(moves)

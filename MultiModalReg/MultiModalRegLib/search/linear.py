@@ -10,6 +10,7 @@ from ..measures.measures import Measure, MutualInformation
 from .choice import Choice, select_pose
 from .global_search import search
 from .metric_choice import automatic_metric, mi_may_be_better, refining_measure
+from .pair import Pair
 from .prior import Prior
 from .refinement import refine
 from .scoring import candidates_of, score_finalists, strength_of
@@ -46,10 +47,13 @@ class LinearFit:
     """The automatic metric, if the chosen one ends far from it. Its pose is then the rival."""
 
 
-def align(prior: Prior, report: Progress) -> LinearFit:
+def align(prior: Prior, context: Pair | None, report: Progress) -> LinearFit:
     """The best pose or, for a local recipe, the one that the start leads to."""
     pair, metric = prior.pair, prior.pair.recipe.metric
-    match = find_match(prior, report.part(0, 0.8))
+    hints = None
+    if context is not None:
+        prior, hints = _guided(prior, context, report.part(0, 0.4))
+    match = find_match(prior, report.part(0 if hints is None else 0.4, 0.8), hints)
     automatic = _fit(prior, match, "auto", report.part(0.8, 1 if metric == "auto" else 0.9))
     if metric in ("auto", automatic.metric):
         return automatic
@@ -63,9 +67,20 @@ def align(prior: Prior, report: Progress) -> LinearFit:
     return replace(fit, match=match, disputed_by=automatic.metric)
 
 
-def find_match(prior: Prior, report: Progress) -> Match:
+def _guided(prior: Prior, context: Pair, report: Progress) -> tuple[Prior, np.ndarray]:
+    """Poses that the context suggests. A part that is too small to tell its own place starts from the whole's."""
+    pair = prior.pair
+    wider = Prior(context, context.pose_of(pair.fixed_to_moving(prior.start)))
+    if pair.recipe.ambiguity <= context.recipe.ambiguity or prior.bounds.active:
+        return prior, pair.pose_of(context.fixed_to_moving(search(wider, report, rough=True)))
+    whole = find_match(wider, report)
+    pose = pair.pose_of(context.fixed_to_moving(wider.unscaled(whole.pose)))
+    return prior if whole.choice.guessed else Prior(pair, pose), np.array([prior.start, pose])
+
+
+def find_match(prior: Prior, report: Progress, hints: np.ndarray | None = None) -> Match:
     rng = np.random.default_rng(0)
-    found = search(prior, report.part(0, 0.75))
+    found = search(prior, report.part(0, 0.75), hints)
     report(0.75, "Comparing poses")
     finalists = score_finalists(prior, found, rng)
     choice = select_pose(candidates_of(prior, finalists))
@@ -78,11 +93,11 @@ def _fit(prior: Prior, match: Match, metric: str, report: Progress) -> LinearFit
     pair, affine = prior.pair, prior.pair.recipe.affine
     name = automatic_metric(pair, match.strength) if metric == "auto" else metric
     measure = refining_measure(pair, name, match.pose)
-    fine = refine(pair, match.pose, measure, False, pair.middle, report.part(0, 0.4))
+    fine = refine(pair, prior.unscaled(match.pose), measure, False, pair.middle, report.part(0, 0.4))
     if affine:
-        start = affine_start(pair, fine.pose, measure)
+        start = affine_start(prior, match.pose if pair.recipe.scaled else fine.pose, measure)
         free = refine(pair, start, measure, True, pair.middle, report.part(0.4, 0.75))
-        if affine := is_supported(pair, fine.pose, free.pose):
+        if affine := is_supported(prior, fine.pose, free.pose):
             fine = replace(free, stages=fine.stages + free.stages)
     # Before a deformable stage, the last fraction of a voxel does not count.
     if metric == "auto" and name == "lncc" and not pair.recipe.deformable and mi_may_be_better(pair, fine):

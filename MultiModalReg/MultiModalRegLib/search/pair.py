@@ -42,10 +42,11 @@ class Pair:
         *,
         tolerance: float = 0.02,
         affine: bool = False,
+        scaled: bool = False,
     ) -> Optima:
         """Improve each pose at one level; one step only measures. ``tolerance`` is a share of the resolution."""
         self.check()
-        ascent = Ascent.at(self.resolutions_mm[level], steps, tolerance, affine)
+        ascent = Ascent.at(self.resolutions_mm[level], steps, tolerance, affine, scaled)
         drawn = self.source.samples(level, samples, measure.patch_voxels)
         channels = self.target.channels(level, measure.gradient_magnitude)
         return optimise(self.workspace, drawn, channels, poses, measure, ascent)

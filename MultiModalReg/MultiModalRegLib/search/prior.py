@@ -5,9 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..geometry.matrices import determinants, part_way
+from ..geometry.matrices import affine, determinants, part_way
 from .bounds import Bounds
 from .pair import Pair
+
+_UPRIGHT_DEGREES = 35
+_STRAIN_COST, _MOST_SIZE_COST, _MOST_SCALE = 4.0, 0.2, 1.55
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,30 @@ class Prior:
 
     def near(self, poses: np.ndarray) -> np.ndarray:
         return (self.pair.distances_mm(poses, self.start) <= self.reach_mm) & ~self.mirrored(poses)
+
+    def upright(self, poses: np.ndarray) -> np.ndarray:
+        """Which poses keep about the start's orientation, wherever they lie."""
+        linear = poses[:, :3, :3] @ np.linalg.inv(self.start[:3, :3])
+        traces = np.trace(linear, axis1=1, axis2=2) / np.cbrt(np.abs(determinants(linear)))
+        return traces > 1 + 2 * np.cos(np.radians(_UPRIGHT_DEGREES))
+
+    def scales(self, poses: np.ndarray) -> np.ndarray:
+        return np.cbrt(np.abs(determinants(poses) / determinants(self.start)))
+
+    def unscaled(self, pose: np.ndarray) -> np.ndarray:
+        return pose @ affine(np.eye(3) / self.scales(pose)) if self.pair.recipe.scaled else pose
+
+    def strain_costs(self, poses: np.ndarray) -> np.ndarray:
+        """What each pose's scale and shear must gain in score.
+
+        More parameters always gain a little: along a limb or across a slab, or by fitting a PET's blur to a CT's skin.
+        """
+        strains = np.log(np.linalg.svd((np.linalg.inv(self.start) @ poses)[:, :3, :3], compute_uv=False))
+        size = strains.mean(axis=1)
+        cost = _STRAIN_COST if self.pair.recipe.same_subject else _STRAIN_COST / 8
+        shape_costs = cost * np.square(strains - size[:, None]).sum(axis=1)
+        beyond = np.maximum(np.abs(size) - np.log(_MOST_SCALE), 0)
+        return shape_costs + np.minimum(3 * cost * size**2, _MOST_SIZE_COST) + 20 * beyond
 
     def mirrored(self, poses: np.ndarray) -> np.ndarray:
         return determinants(poses) * determinants(self.start) < 0

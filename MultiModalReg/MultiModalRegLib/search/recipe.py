@@ -6,6 +6,17 @@ from ..measures.measures import MEASURES, LocalCorrelation, Measure
 
 
 @dataclass(frozen=True)
+class Starts:
+    """How many poses of each kind a search begins with. A small scan in a large one gets more."""
+
+    near: int
+    upright: int
+    """In the start's orientation, anywhere."""
+    turned: int
+    """In all orientations. A third as many again are mirrored."""
+
+
+@dataclass(frozen=True)
 class Recipe:
     fixed_modality: str
     """DICOM's code: the one given or declared, or else the guess."""
@@ -29,8 +40,7 @@ class Recipe:
     """From 0 to 1, how easily the scans match by chance."""
     near_radii: float
     """Poses within this share of the sampled scan's radius count as near the start."""
-    near_starts: int
-    """How many of the search's starts lie around the start."""
+    starts: Starts
     local: bool
     """Whether the result is what the start leads to. The search then only looks for rivals."""
     max_shift_mm: float
@@ -38,6 +48,8 @@ class Recipe:
     max_turn_degrees: float
     affine: bool
     """Whether scale and shear are tried."""
+    scaled: bool
+    """Whether the scans may differ much in size, so that the search varies the scale too."""
     deformable: bool
     detailed: bool
     """Whether both scans resolve what tells two subjects apart, as MR and CT do and PET does not."""

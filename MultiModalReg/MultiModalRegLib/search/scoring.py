@@ -8,7 +8,7 @@ import numpy as np
 from .choice import Candidates, best_of
 from .pair import Pair
 from .prior import Prior
-from .starts import perturbed
+from .starts import mirror_images, perturbed
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Scored(NamedTuple):
 def score_finalists(prior: Prior, found: np.ndarray, rng: np.random.Generator) -> Scored:
     """The optima of the start, of the search's list and of poses around the leader."""
     pair, local, samples = prior.pair, prior.pair.recipe.scoring_measure, _samples(prior.pair)
-    first = scored(pair, np.concatenate([prior.start[None], found]), samples, SCHEDULE.steps)
+    first = scored(prior, np.concatenate([prior.start[None], found]), samples, SCHEDULE.steps)
     eligible = np.arange(len(first.poses)) < 2 if pair.recipe.local else ~prior.mirrored(first.poses)
     eligible[2:] &= prior.bounds.admit(first.poses[2:])
     leader = first.poses[best_of(first.scores, eligible)]
@@ -53,7 +53,9 @@ def score_finalists(prior: Prior, found: np.ndarray, rng: np.random.Generator) -
     around = pair.optimise(probes, local, pair.middle, samples // 4, SCHEDULE.probe_steps)
     neighbours = np.concatenate([leader[None], around.poses[np.argsort(-around.values)]])
     neighbours = neighbours[pair.distances_mm.distinct(neighbours, pair.resolutions_mm[-1])]
-    second = scored(pair, neighbours[: SCHEDULE.neighbours], samples, SCHEDULE.steps)
+    mirrors = pair.optimise(mirror_images(pair, leader), local, pair.coarsest, samples // 4, SCHEDULE.steps)
+    mirror = mirrors.poses[local.evidence(mirrors.values, mirrors.overlaps, samples // 4).argmax()]
+    second = scored(prior, np.concatenate([neighbours[: SCHEDULE.neighbours], mirror[None]]), samples, SCHEDULE.steps)
     both = Scored(*(np.concatenate(each) for each in zip(first, second, strict=True)))
     admitted = prior.bounds.admit(both.poses)
     admitted[:2] = True
@@ -85,16 +87,21 @@ def strength_of(pair: Pair, pose: np.ndarray, value: float, rng: np.random.Gener
     return float(value / max(chance, local.chance))
 
 
-def scored(pair: Pair, starts: np.ndarray, samples: int, steps: int = 1) -> Scored:
+def scored(prior: Prior, starts: np.ndarray, samples: int, steps: int = 1) -> Scored:
     """The optima that the starts lead to. One step only measures."""
-    local = pair.recipe.scoring_measure
-    optima = pair.optimise(starts, local, pair.middle, samples, steps)
+    pair, local = prior.pair, prior.pair.recipe.scoring_measure
+    optima = pair.optimise(starts, local, pair.middle, samples, steps, scaled=pair.recipe.scaled)
     evidence = local.evidence(optima.values, optima.overlaps, samples)
     if confirming := pair.recipe.confirming_measure:
         count = SCHEDULE.samples // 2
         shared = pair.optimise(optima.poses, confirming, pair.middle, count)
         evidence = np.sqrt(evidence * confirming.evidence(shared.values, shared.overlaps, count))
-    return Scored(optima.poses, optima.values, optima.overlaps, np.log(np.maximum(evidence, 1e-6)))
+    return Scored(
+        optima.poses,
+        optima.values,
+        optima.overlaps,
+        np.log(np.maximum(evidence, 1e-6)) - prior.strain_costs(optima.poses),
+    )
 
 
 def _samples(pair: Pair) -> int:

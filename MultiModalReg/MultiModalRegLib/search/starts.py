@@ -2,24 +2,50 @@
 
 import numpy as np
 
-from ..geometry.matrices import affine
+from ..geometry.matrices import about, affine
 from ..geometry.rotations import from_vectors, spread_rotations
 from .pair import Pair
 from .prior import Prior
+from .recipe import Starts
 
-_STARTS = 1200
-_MIRROR = np.diag([-1.0, 1.0, 1.0])
+_UPRIGHT_RADIANS = 0.12  # How patients lie differently on a couch, about each axis.
+_SCALE_SPREAD = 0.35  # The logarithm of an adult's head over an infant's.
+_SLIDING_REACH = 0.7  # Of the source's extent: out to where a seventh of it overlaps.
+_REFLECTIONS = np.array([np.diag(1 - 2 * axis) for axis in np.eye(3)])  # A frame's axes are those of its voxels.
 
 
-def starting_poses(prior: Prior, effort: float) -> np.ndarray:
+def starting_poses(prior: Prior, starts: Starts) -> np.ndarray:
     """Poses around the header's, in its orientation anywhere in the target, in any orientation, and mirrored."""
-    pair, header, rng = prior.pair, prior.start, np.random.default_rng(0)
-    count = int(effort * _STARTS * _room(pair))
-    nearby = perturbed(pair, header, rng, round(effort * pair.recipe.near_starts), 0.2)
-    upright = header[:3, :3] @ from_vectors(rng.normal(0, 0.12, (count // 6, 3)))
-    turned = spread_rotations(count)
-    mirrored = spread_rotations(count // 3) @ _MIRROR
-    return np.concatenate([nearby, _placed(pair, np.concatenate([upright, turned, mirrored]), rng)])
+    pair, header, rng, room = prior.pair, prior.start, np.random.default_rng(0), _room(prior.pair)
+    nearby = perturbed(pair, header, rng, starts.near, 0.2)
+    upright = header[:3, :3] @ from_vectors(rng.normal(0, _UPRIGHT_RADIANS, (int(room * starts.upright), 3)))
+    turned = spread_rotations(int(room * starts.turned))
+    # A mirrored header is upright but for one axis, unless it is turned as well.
+    flipped = (_REFLECTIONS @ upright[: len(turned) // 36, None]).reshape(-1, 3, 3)
+    mirrored = spread_rotations(len(turned) // 4) @ _REFLECTIONS[0]
+    linear = np.concatenate([upright, turned, flipped, mirrored])
+    if pair.recipe.scaled:
+        linear = linear * np.exp(rng.uniform(-_SCALE_SPREAD, _SCALE_SPREAD, (len(linear), 1, 1)))
+    return np.concatenate([nearby, _placed(pair, linear, rng)])
+
+
+def sliding_poses(prior: Prior) -> np.ndarray:
+    """The header's orientation at every coarse cell along each of the target's axes, out to where little overlaps."""
+    pair, linear = prior.pair, prior.start[:3, :3]
+    source, target = pair.source.density, pair.target.density
+    ours, theirs = _SLIDING_REACH * (source.points - source.centre) @ linear.T, target.points - target.centre
+    lows, highs = theirs.min(axis=0) - ours.max(axis=0), theirs.max(axis=0) - ours.min(axis=0)
+    shifts = [
+        np.outer(np.arange(low, high, pair.resolutions_mm[-1]), axis)
+        for low, high, axis in zip(lows, highs, np.eye(3), strict=True)
+    ]
+    return affine(linear, target.centre - linear @ source.centre + np.concatenate(shifts))
+
+
+def mirror_images(pair: Pair, pose: np.ndarray) -> np.ndarray:
+    """The pose, reflected along each of the target's axes, about the middle of either scan's structure."""
+    centres = pair.target.density.centre, pose[:3, :3] @ pair.source.density.centre + pose[:3, 3]
+    return np.concatenate([about(centre, _REFLECTIONS) for centre in centres]) @ pose
 
 
 def perturbed(pair: Pair, pose: np.ndarray, rng: np.random.Generator, count: int, spread: float) -> np.ndarray:

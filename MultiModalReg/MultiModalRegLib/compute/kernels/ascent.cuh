@@ -1,4 +1,4 @@
-// A trust-region BFGS ascent over a rigid (6) or affine (12) pose, run by one thread between evaluations.
+// A trust-region BFGS ascent over a rigid (6), scaled (7) or affine (12) pose, run by one thread between evaluations.
 //
 // A step is applied in the source's frame, in millimetres: a shift, then a turn or a linear map as the motion
 // that it causes at the samples' radius. Steps are judged by the gradient alone. That holds the overlap fixed,
@@ -62,14 +62,15 @@ template <int P> INLINE void solve(const float* matrix, const float* right, floa
 
 template <int P> INLINE void take_step(const float* pose, const float* step, float radius, float* moved) {
     float motion[12];
-    if (P == 6) {
+    if (P < 12) {
+        const float size = P == 7 ? 1 + step[P - 1] / radius : 1;
         // Cayley's form is an exact rotation without a sine.
         const float v[3] = {step[3] / (2 * radius), step[4] / (2 * radius), step[5] / (2 * radius)};
         const float square = dot<3>(v, v), scale = 2 / (1 + square);
         UNROLL for (int r = 0; r < 3; ++r)
             UNROLL for (int c = 0; c < 3; ++c) {
                 const float cross = r == c ? -square : (c == (r + 1) % 3 ? -1 : 1) * v[(6 - r - c) % 3];
-                motion[4 * r + c] = (r == c) + scale * (v[r] * v[c] + cross);
+                motion[4 * r + c] = size * ((r == c) + scale * (v[r] * v[c] + cross));
             }
     } else {
         UNROLL for (int r = 0; r < 3; ++r)

@@ -58,8 +58,9 @@ OUTLINED void derive_chunk(const Samples samples, int chunk, const Level& target
         UNROLL for (int a = 0; a < 3; ++a)
             row[a] = to_ijk[a] * along[0] + to_ijk[4 + a] * along[1] + to_ijk[8 + a] * along[2];
         UNROLL for (int p = 3; p < P; ++p)
-            row[p] = P == 6 ? arm[(p + 1) % 3] * row[(p + 2) % 3] - arm[(p + 2) % 3] * row[(p + 1) % 3]
-                            : row[p / 3 - 1] * arm[p % 3];
+            row[p] = P == 12  ? row[p / 3 - 1] * arm[p % 3]
+                     : p == 6 ? arm[0] * row[0] + arm[1] * row[1] + arm[2] * row[2]
+                              : arm[(p + 1) % 3] * row[(p + 2) % 3] - arm[(p + 2) % 3] * row[(p + 1) % 3];
         UNROLL for (int p = 0; p < P; ++p) {
             totals[p] += row[p];
             if constexpr (PRODUCTS) {
@@ -81,7 +82,18 @@ INLINE void derive_chunk(bool first, int kind, const Samples samples, int chunk,
     });
 }
 
-// One team for each rigid candidate, from start to end, on at most one chunk. For many poses on few samples.
+template <int P> struct Parameters {
+    static constexpr int COUNT = P;
+};
+
+// Calls `work` with the number of parameters as a type.
+template <class Work> INLINE void with_parameters(int count, Work work) {
+    if (count == 6) work(Parameters<6>{});
+    else if (count == 7) work(Parameters<7>{});
+    else work(Parameters<12>{});
+}
+
+// One team for each candidate, from start to end, on at most one chunk. For many poses on few samples.
 KERNEL(optimise_alone, Optimise) {
     TEAM_LOCAL Trace trace;
     TEAM_LOCAL float room[ROOM_WORDS];
@@ -100,8 +112,11 @@ KERNEL(optimise_alone, Optimise) {
     while (!candidate.done) {
         tally_chunk(args, candidate, 0, state.trial, counts, trace);
         total_up(args, counts, 1, room, slopes, state);
-        derive_chunk<6>(candidate.steps == 0, args.measure.kind, samples, 0, target, state.trial, slopes, trace, sums);
-        if (IS_LEADER) advance<6>(args.ascent, samples.radius, sums, candidate, state);
+        with_parameters(args.ascent.parameters, [&](auto parameters) {
+            constexpr int P = decltype(parameters)::COUNT;
+            derive_chunk<P>(candidate.steps == 0, args.measure.kind, samples, 0, target, state.trial, slopes, trace, sums);
+            if (IS_LEADER) advance<P>(args.ascent, samples.radius, sums, candidate, state);
+        });
         team_sync();
     }
     if (IS_LEADER) args.candidates[team] = candidate;
@@ -131,8 +146,10 @@ KERNEL(optimise_shared, Optimise) {
     const bool first = candidate.steps == 0;
     float* own = args.sums + team * MAX_SUMS;
     const Trace& trace = args.traces[team];
-    if (P == 6) derive_chunk<6>(first, args.measure.kind, samples, chunk, target, state.trial, slopes, trace, own);
-    else derive_chunk<12>(first, args.measure.kind, samples, chunk, target, state.trial, slopes, trace, own);
+    with_parameters(P, [&](auto parameters) {
+        derive_chunk<decltype(parameters)::COUNT>(first, args.measure.kind, samples, chunk, target, state.trial, slopes,
+                                                  trace, own);
+    });
     if (!arrives_last(&state.arrived, args.chunks)) return;
     FOR_EACH(n, first ? P + P * (P + 1) / 2 : P) {
         float sum = 0;
@@ -142,8 +159,9 @@ KERNEL(optimise_shared, Optimise) {
     // One thread works on the state, which is slow in the GPU's main memory.
     team_copy(state, near_state);
     if (IS_LEADER) {
-        if (P == 6) advance<6>(args.ascent, samples.radius, sums, candidate, near_state);
-        else advance<12>(args.ascent, samples.radius, sums, candidate, near_state);
+        with_parameters(P, [&](auto parameters) {
+            advance<decltype(parameters)::COUNT>(args.ascent, samples.radius, sums, candidate, near_state);
+        });
         args.histories[index * MAX_STEPS + candidate.steps - 1] = candidate.value;
     }
     team_copy(near_state, state);

@@ -1,0 +1,41 @@
+"""How two scans are read against each other: what counts, and what only helps to find the pose."""
+
+from dataclasses import replace
+
+from .scan import Scan, examine
+from .surround import Surround
+
+_SMALL_PART = 0.8
+"""A mask that leaves less than this share of a scan's size hides the landmarks by which a search finds its way."""
+_LESS_CONTENT = 0.7
+
+
+def comparable(fixed: Scan, moving: Scan, same_subject: bool) -> tuple[Scan, Scan]:
+    """The scans as they are compared. Around an extracted organ, nothing counts if the other scan has tissue there."""
+    return _against(fixed, moving, same_subject), _against(moving, fixed, same_subject)
+
+
+def context_of(scan: Scan) -> Scan:
+    """The scan with what its mask leaves out, or with the outline that its padding leaves. Else the scan itself."""
+    if scan.masked:
+        whole = examine(scan.volume, scan.name, None, "auto" if scan.padding is None else scan.padding, scan.modality)
+        return context_of(whole) if scan.size_mm < _SMALL_PART * whole.size_mm else scan
+    if scan.surround is not None and scan.surround.outline and scan.padding == scan.surround.value:
+        return examine(replace(scan.volume, padding=None), scan.name, None, "auto", scan.modality)
+    return scan
+
+
+def _against(scan: Scan, other: Scan, same_subject: bool) -> Scan:
+    if (surround := _extracted(scan)) is None:
+        return scan
+    theirs = _extracted(other)
+    if theirs is not None and not (same_subject and surround.content_mm3 < _LESS_CONTENT * theirs.content_mm3):
+        return scan
+    inside = examine(scan.volume, scan.name, None, surround.value, scan.modality)
+    return replace(inside, modality_guessed=scan.modality_guessed)
+
+
+def _extracted(scan: Scan) -> Surround | None:
+    """The surround of a scan whose outline is in use and may have been cut through tissue. In a CT it is the skin."""
+    outlined = scan.surround is not None and scan.surround.outline and scan.padding is None and not scan.masked
+    return scan.surround if outlined and scan.modality != "CT" and not scan.emission else None
