@@ -219,10 +219,12 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/preparation/modality.py
   MultiModalRegLib/preparation/prepared.py
   MultiModalRegLib/preparation/pyramid.py
+  MultiModalRegLib/preparation/readings.py
   MultiModalRegLib/preparation/resolutions.py
   MultiModalRegLib/preparation/samples.py
   MultiModalRegLib/preparation/scan.py
   MultiModalRegLib/preparation/shadows.py
+  MultiModalRegLib/preparation/surround.py
   MultiModalRegLib/presets.py
   MultiModalRegLib/registration/__init__.py
   MultiModalRegLib/registration/bending.py

@@ -47,7 +47,7 @@ class SamplingDensity:
         # Flat regions still anchor the histogram, but an empty background must not take most of the samples.
         typical = np.square(contrast, dtype=np.float64).sum() / contrast.sum()
         structure = np.minimum(contrast / typical, 0.6)
-        weights = present * (np.where(_dilated(_dilated(structure > 0.2)), 0.1, 0.01) + structure)
+        weights = present * (np.where(_dilated(_dilated(structure > 0.2)), 0.1, 0.03) + structure)
         self._cells = np.flatnonzero(present)
         self._shape = present.shape
         self._cumulative = np.cumsum(weights, dtype=np.float64) / weights.sum(dtype=np.float64)
