@@ -7,7 +7,7 @@ from Testing.commands import contents, run, summary
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.batch import cluster as cluster_module
-from MultiModalRegLib.batch.tasks import Task, perform
+from MultiModalRegLib.batch.tasks import RowTask, perform
 
 
 def die_while_writing_the_first_volume(marker):
@@ -61,4 +61,4 @@ def test_a_scheduler_that_does_not_answer(cohort, monkeypatch, capsys):
 
 @pytest.mark.parametrize(("version", "cause"), [("0.0.1", "Install 0.0.1"), (mmr.__version__, "same paths")])
 def test_a_worker_that_is_set_up_wrongly_says_so(tmp_path, version, cause):
-    assert cause in perform(Task(None, tmp_path / "elsewhere", version)).full_reasons[0]
+    assert cause in perform(RowTask(None, tmp_path / "elsewhere", version)).full_reasons[0]

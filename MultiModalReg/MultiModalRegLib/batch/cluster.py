@@ -9,12 +9,12 @@ from ..compute.progress import Progress
 from ..errors import InputError
 from ..jobs.failures import printable
 from ..jobs.job import Outcome
-from .tasks import Finished, Task, perform
+from .tasks import Finished, RowTask, perform
 
 _CONNECT_SECONDS = 10
 
 
-def run_on_cluster(address: str, tasks: Sequence[Task], progress: Progress) -> Finished:
+def run_on_cluster(address: str, tasks: Sequence[RowTask], progress: Progress) -> Finished:
     try:
         from distributed import Client, KilledWorker, wait
     except ModuleNotFoundError:

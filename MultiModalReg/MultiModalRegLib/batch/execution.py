@@ -13,10 +13,10 @@ from .cluster import run_on_cluster
 from .fingerprints import input_fingerprint, output_fingerprint
 from .manifest import Manifest, Row
 from .migration import migrate
-from .store import FORMAT_VERSION, Record, Store, new_stage
+from .store import FORMAT_VERSION, Store, StoredRecord, new_stage
 from .summary import Entry
 from .summary_page import summary_page
-from .tasks import Staged, Task, run_here
+from .tasks import RowTask, Staged, run_here
 
 _NOT_DONE = Outcome("error", ["This row is not done. If the batch has stopped, run it again."])
 
@@ -49,7 +49,7 @@ def run_batch(
                 note(entry)
             else:
                 waiting.append(row)
-        tasks = [Task(row.job, store.folder) for row in waiting if row.job]
+        tasks = [RowTask(row.job, store.folder) for row in waiting if row.job]
         if tasks:
             # After a kill, an earlier summary would vouch for results that have since been replaced.
             _write_summary(summary.worst_first(entries.values()), manifest, store)
@@ -82,7 +82,7 @@ def _settled(row: Row, store: Store) -> Entry | None:
     return None
 
 
-def _is_current(record: Record, job: Job, folder: Path) -> bool:
+def _is_current(record: StoredRecord, job: Job, folder: Path) -> bool:
     """A setting that was and is at its default is not compared, so that a new version keeps finished rows."""
     settings = job.settings()
     return (
@@ -120,6 +120,6 @@ def _write_summary(entries: Sequence[Entry], manifest: Manifest, store: Store) -
         for name, text in zip(summary.FILES, texts, strict=True):
             with replacing(stage / name) as draft:
                 draft.write_bytes(text.encode("utf-8", "replace"))
-        store.publish("", stage, Record({name: output_fingerprint(stage / name) for name in summary.FILES}))
+        store.publish("", stage, StoredRecord({name: output_fingerprint(stage / name) for name in summary.FILES}))
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(store.folder / summary.FILES[0])) from error

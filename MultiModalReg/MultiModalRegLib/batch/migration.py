@@ -18,7 +18,7 @@ from ..jobs.job import Job, Outcome
 from ..report.thumbnails import thumbnail
 from .fingerprints import output_fingerprint
 from .manifest import NEUTRAL_PREFIX, Row, folder_name
-from .store import FORMAT_VERSION, Record, Store, new_stage
+from .store import FORMAT_VERSION, Store, StoredRecord, new_stage
 
 _PAIR_DEFAULTS = {
     "model": "rigid",
@@ -103,7 +103,7 @@ def _copy_report_without_names(folder: Path, stage: Path) -> None:
     (stage / "report.json").write_text(json.dumps(data, indent=1) + "\n", "utf-8")
 
 
-def _new_transform_names(record: Record, job: Job) -> dict[str, str]:
+def _new_transform_names(record: StoredRecord, job: Job) -> dict[str, str]:
     """A mosaic's transforms were called view01.h5 and so on."""
     numbers = {file: int(found[1]) for file in record.asked if (found := re.fullmatch(r"view(\d+)\.h5", file))}
     roles = {file: f"transform {number}" for file, number in numbers.items()}

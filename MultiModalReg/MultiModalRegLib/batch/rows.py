@@ -9,13 +9,13 @@ from typing import Any
 
 from ..errors import InputError
 from ..io.tables import plain_number
-from ..jobs.arguments import CHOICES, EVALUATION_FILES, OPTIONAL_FILES, EvaluationOptions
+from ..jobs.arguments import CHOICES, EVALUATION_CHOICES, EVALUATION_FILES, OPTIONAL_FILES, EvaluationOptions
 from ..jobs.evaluation import EvaluationJob, transform_inputs
 from ..jobs.job import Job
 from ..jobs.motion_arguments import INTERPOLATION, MOTION_CHOICES, MOTION_FILES
 from ..jobs.pair import PairJob
 from ..jobs.patterns import matching
-from ..jobs.stitching import MosaicJob, mosaic_inputs, transform_outputs
+from ..jobs.stitching import StitchingJob, mosaic_inputs, transform_outputs
 from ..jobs.time_series import MotionJob, motion_inputs, named_reference
 from ..mosaicing.options import MOSAIC_SETTINGS, MosaicOptions
 from ..registration.options import SETTINGS, Options, Setting
@@ -103,7 +103,7 @@ def _pair_job(cells: Cells) -> Job:
 def _evaluation_job(cells: Cells) -> Job:
     inputs = transform_inputs(cells.path_list("evaluate")) | cells.paths(EVALUATION_FILES)
     options = EvaluationOptions(**cells.settings(EvaluationOptions.settings()))
-    return EvaluationJob(inputs, cells.report_outputs(), options, cells.choices(CHOICES))
+    return EvaluationJob(inputs, cells.report_outputs(), options, cells.choices(EVALUATION_CHOICES))
 
 
 def _mosaic_job(cells: Cells) -> Job:
@@ -115,7 +115,7 @@ def _mosaic_job(cells: Cells) -> Job:
     typed = {name: text for name, text in cells.values.items() if name == "device" or text.lower() != "auto"}
     own = Cells(typed, cells.folder, Defaults(shared))
     inputs = mosaic_inputs(views, cells.path_list("initial"))
-    return MosaicJob(inputs, outputs, MosaicOptions(**own.settings(MOSAIC_SETTINGS)))
+    return StitchingJob(inputs, outputs, MosaicOptions(**own.settings(MOSAIC_SETTINGS)))
 
 
 def _motion_job(cells: Cells) -> Job:
@@ -141,7 +141,9 @@ def _setting(setting: Setting, text: str) -> str | float:
 KINDS = (
     RowKind(("fixed", "moving"), tuple(OPTIONAL_FILES), (*CHOICES, *SETTINGS), _pair_job),
     RowKind(("views",), ("initial",), tuple(MOSAIC_SETTINGS), _mosaic_job),
-    RowKind(("evaluate",), tuple(EVALUATION_FILES), (*CHOICES, *EvaluationOptions.settings()), _evaluation_job),
+    RowKind(
+        ("evaluate",), tuple(EVALUATION_FILES), (*EVALUATION_CHOICES, *EvaluationOptions.settings()), _evaluation_job
+    ),
     RowKind(
         ("time_series",),
         ("reference", "through", *MOTION_FILES),

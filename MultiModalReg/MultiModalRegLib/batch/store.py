@@ -28,7 +28,7 @@ _STATE = ".multimodalreg"
 
 
 @dataclass(frozen=True)
-class Record:
+class StoredRecord:
     outputs: Mapping[str, Fingerprint] = field(default_factory=dict)
     """By file name."""
     outcome: Outcome | None = None
@@ -101,18 +101,18 @@ class Store:
             (self.folder / old).rename(self.folder / new)
         self._record_file(old).replace(self._record_file(new))
 
-    def record(self, name: str) -> Record:
+    def record(self, name: str) -> StoredRecord:
         """Empty if there is none, or if it is damaged."""
         try:
             data = json.loads(self._record_file(name).read_bytes())
             for key in ("outputs", "inputs", "earlier"):
                 data[key] = {entry: Fingerprint(**value) for entry, value in data[key].items()}
             data["outcome"] = data["outcome"] and Outcome(**data["outcome"])
-            return Record(**data) if data["version"] <= FORMAT_VERSION else Record()
+            return StoredRecord(**data) if data["version"] <= FORMAT_VERSION else StoredRecord()
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
-            return Record()
+            return StoredRecord()
 
-    def is_whole(self, name: str, record: Record) -> bool:
+    def is_whole(self, name: str, record: StoredRecord) -> bool:
         """Whether the record's files are all in place, and no older ones are."""
         return self._own_files(name, record) == record.outputs
 
@@ -134,7 +134,7 @@ class Store:
                     public="A file in the row's folder is not as this batch wrote it.",
                 )
 
-    def publish(self, name: str, stage: Path, record: Record) -> None:
+    def publish(self, name: str, stage: Path, record: StoredRecord) -> None:
         """Move the files from ``stage`` into place, and remove the batch's own that the record does not list."""
         self.check(name, record.outputs)
         folder, own = self.folder / name, self._own_files(name, self.record(name))
@@ -153,7 +153,7 @@ class Store:
     def _is_input(self, path: Path) -> bool:
         return not self._inputs.isdisjoint(map(_identity, [path, *(path.iterdir() if path.is_dir() else ())]))
 
-    def _own_files(self, name: str, record: Record) -> dict[str, Fingerprint]:
+    def _own_files(self, name: str, record: StoredRecord) -> dict[str, Fingerprint]:
         own = {}
         for file, known in (*record.earlier.items(), *record.outputs.items()):
             path = self.folder / name / Path(file).name

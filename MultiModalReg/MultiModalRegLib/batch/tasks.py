@@ -13,14 +13,14 @@ from ..errors import Cancelled
 from ..io.files import existing
 from ..jobs.job import Job, Outcome
 from .fingerprints import input_fingerprint, output_fingerprint
-from .store import Record, new_stage
+from .store import StoredRecord, new_stage
 
 # A registration uses the whole device, so a worker with several threads still takes its rows in turn.
 _device = Lock()
 
 
 @dataclass(frozen=True)
-class Task:
+class RowTask:
     job: Job
     """With bare file names as its outputs."""
     folder: Path
@@ -33,19 +33,19 @@ class Staged:
     """A row's files, ready to be moved into place."""
 
     stage: Path
-    record: Record
+    record: StoredRecord
 
 
 Finished = Generator[tuple[int, Staged | Outcome], None, None]
 """For each task in any order: its index, and its files or the error that left none."""
 
 
-def run_here(tasks: Sequence[Task], progress: Progress) -> Finished:
+def run_here(tasks: Sequence[RowTask], progress: Progress) -> Finished:
     for index, task in enumerate(tasks):
         yield index, perform(task, progress.part(index / len(tasks), (index + 1) / len(tasks)))
 
 
-def perform(task: Task, progress: Progress | None = None) -> Staged | Outcome:
+def perform(task: RowTask, progress: Progress | None = None) -> Staged | Outcome:
     if task.version != __version__:
         return Outcome("error", [f"The worker has MultiModalReg {__version__}. Install {task.version} there."])
     # A worker that was given up for dead may still be writing, so each attempt has its own stage.
@@ -60,7 +60,9 @@ def perform(task: Task, progress: Progress | None = None) -> Staged | Outcome:
         with _device:
             outcome = replace(job, outputs=staged).run(progress or Progress())
         outputs = {staged[role].name: output_fingerprint(staged[role]) for role in outcome.written}
-        return Staged(stage, Record(outputs, outcome, inputs, job.settings(), job.chosen_settings(), job.output_names))
+        return Staged(
+            stage, StoredRecord(outputs, outcome, inputs, job.settings(), job.chosen_settings(), job.output_names)
+        )
     except Cancelled:
         raise
     except Exception as error:

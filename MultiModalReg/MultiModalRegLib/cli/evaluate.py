@@ -6,7 +6,7 @@ scans, the figures cover the tissue that they share, and a report has pictures.
 
 from argparse import ArgumentParser, Namespace
 
-from ..jobs.arguments import CHOICES, EVALUATION_FILES, EvaluationOptions
+from ..jobs.arguments import EVALUATION_CHOICES, EVALUATION_FILES, EvaluationOptions
 from .flags import add_overwrite, add_settings, add_title, flag, given, path
 from .terminal import exit_code, run_job
 from .transform_flags import add_transforms, transform_files
@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     inputs = parser.add_argument_group("inputs")
     for role, text in EVALUATION_FILES.items():
         inputs.add_argument(flag(role), metavar="FILE", type=path, help=text)
-    for name, (metavar, text) in CHOICES.items():
+    for name, (metavar, text) in EVALUATION_CHOICES.items():
         inputs.add_argument(flag(name), metavar=metavar, help=text)
     outputs = parser.add_argument_group("outputs")
     outputs.add_argument("--report", metavar="R.html", type=path, help="A report. R.json, beside it, has all figures.")
@@ -37,5 +37,5 @@ def run(arguments: Namespace) -> int:
     chain = transform_files(arguments)
     inputs = transform_inputs(chain.files) | given(arguments, EVALUATION_FILES)
     options = EvaluationOptions(**given(arguments, EvaluationOptions.settings()))
-    job = EvaluationJob(inputs, outputs, options, given(arguments, CHOICES), chain, title=arguments.title)
+    job = EvaluationJob(inputs, outputs, options, given(arguments, EVALUATION_CHOICES), chain, title=arguments.title)
     return exit_code([run_job(job, arguments.overwrite).verdict])

@@ -38,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from ..jobs.patterns import matching
-    from ..jobs.stitching import MosaicJob, mosaic_inputs, surplus_outputs, transform_outputs
+    from ..jobs.stitching import StitchingJob, mosaic_inputs, surplus_outputs, transform_outputs
     from ..report.document import report_files
 
     # Windows' shells leave patterns to the program.
@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> int:
         outputs["report"], outputs["report_data"] = report_files(outputs["report"])
     if (folder := arguments.transforms) is not None:
         outputs |= transform_outputs(folder, views) | surplus_outputs(folder, views)
-    job = MosaicJob(inputs, outputs, MosaicOptions(**given(arguments, MOSAIC_SETTINGS)), title=arguments.title)
+    job = StitchingJob(inputs, outputs, MosaicOptions(**given(arguments, MOSAIC_SETTINGS)), title=arguments.title)
     if made := folder is not None and not folder.exists():
         if not folder.parent.is_dir():
             raise InputError(f"The folder {folder.parent} does not exist. Create it, or choose another.")

@@ -17,7 +17,7 @@ from ..geometry.volume import Volume
 
 
 @dataclass(frozen=True)
-class Agreement:
+class RegionAgreement:
     """Distances are NaN if either region has no surface within the grid."""
 
     dice: float
@@ -66,17 +66,17 @@ class VoxelRegion:
         return (np.column_stack(kji[::-1]) + self.box[0]) @ self._grid.ijk_to_ras[:3, :3].T
 
 
-def agreement(first: VoxelRegion, second: VoxelRegion | None) -> Agreement:
+def agreement(first: VoxelRegion, second: VoxelRegion | None) -> RegionAgreement:
     """None stands for a region that misses the grid."""
     if second is None:
-        return Agreement(0.0, math.nan, math.nan, math.nan)
+        return RegionAgreement(0.0, math.nan, math.nan, math.nan)
     shared = 0
     if (box := shared_box(first.box, second.box)) is not None:
         ours, theirs = (region.inside[index_of(box - region.box[0])] for region in (first, second))
         shared = int(np.count_nonzero(ours & theirs))
     dice = 2 * shared / (first.count + second.count)
     if not (len(first.surface_mm) and len(second.surface_mm)):
-        return Agreement(dice, math.nan, math.nan, math.nan)
+        return RegionAgreement(dice, math.nan, math.nan, math.nan)
     both_ways = ((first, second), (second, first))
     distances = np.concatenate([to.rim.query(start.surface_mm, workers=thread_count())[0] for start, to in both_ways])
-    return Agreement(dice, float(distances.mean()), float(np.percentile(distances, 95)), float(distances.max()))
+    return RegionAgreement(dice, float(distances.mean()), float(np.percentile(distances, 95)), float(distances.max()))

@@ -10,7 +10,7 @@ from ..geometry.boxes import empty_grid
 from ..geometry.matrices import affine, map_points
 from ..geometry.volume import Volume
 from ..transforms.base import Transform
-from .agreement import Agreement, agreement
+from .agreement import RegionAgreement, agreement
 from .labels import Labelled
 
 
@@ -18,8 +18,8 @@ from .labels import Labelled
 class StructureAgreement:
     name: str
     """Its name or, without one, its label value."""
-    before: Agreement
-    after: Agreement
+    before: RegionAgreement
+    after: RegionAgreement
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def structure_errors(
     progress(0, "Carrying the labels")
     ours = fixed.regions(grid, None, device)
     before, after = moving.regions(grid, None, device), moving.regions(grid, transform, device)
-    each = []
+    each: list[StructureAgreement] = []
     for name, (own, other) in zip(names, pairs, strict=True):
         progress(0.2 + 0.8 * len(each) / len(pairs), "Comparing the labels")
         if (region := ours[own]) is None:
@@ -100,6 +100,6 @@ def _outside() -> InputError:
     )
 
 
-def _mean(agreements: list[Agreement]) -> Agreement:
+def _mean(agreements: list[RegionAgreement]) -> RegionAgreement:
     columns = np.ma.masked_invalid([(each.dice, each.mean_mm, each.p95_mm, each.max_mm) for each in agreements])
-    return Agreement(*columns.mean(axis=0).filled(np.nan).tolist())
+    return RegionAgreement(*columns.mean(axis=0).filled(np.nan).tolist())

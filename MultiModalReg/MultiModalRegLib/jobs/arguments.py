@@ -48,6 +48,9 @@ CHOICES = {
     },
     "coordinates": ("RAS|LPS", "The axes of point files that do not name their own. A contradiction is refused."),
 }
+EVALUATION_CHOICES = {
+    name: CHOICES[name] for name in ("fixed_series", "moving_series", "fixed_mask_structure", "coordinates")
+}
 
 
 @dataclass(frozen=True)

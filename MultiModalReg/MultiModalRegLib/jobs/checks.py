@@ -81,7 +81,7 @@ def evaluation_lines(evaluation: Evaluation) -> Iterator[str]:
         cells = [(name, f"{before:.2f}", f"{after:.2f}") for name, before, after in rows]
         yield from _aligned([("Landmark", "Before (mm)", "After (mm)"), *cells])
     if (structures := evaluation.labels) is not None:
-        table = [
+        table: list[tuple[str, ...]] = [
             ("Structure", "Dice before", "after", "Mean distance before (mm)", "after", "95% before (mm)", "after")
         ]
         for each in (*structures.each, structures.mean):

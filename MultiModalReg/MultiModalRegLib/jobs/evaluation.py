@@ -31,7 +31,7 @@ class EvaluationJob(Job):
 
     options: EvaluationOptions = field(default_factory=EvaluationOptions)
     choices: Mapping[str, str] = field(default_factory=dict)
-    """Any of ``CHOICES``."""
+    """Any of ``EVALUATION_CHOICES``."""
     chain: TransformFiles | None = None
     """How to read the transforms. By default they are passed in turn."""
 
@@ -67,7 +67,8 @@ class EvaluationJob(Job):
             progress=progress.part(0.3, 0.9),
             cancel=progress.cancel,
         )
-        figures = evaluation_figures(evaluation) | {
+        figures: dict[str, float | str] = {
+            **evaluation_figures(evaluation),
             "seconds": time.perf_counter() - began,
             "device": device.name,
             "device_reason": device.reason,

@@ -54,7 +54,7 @@ def _numbered(kind: str, paths: Sequence[Path]) -> dict[str, Path]:
 
 
 @dataclass(frozen=True)
-class MosaicJob(Job):
+class StitchingJob(Job):
     """Inputs are ``mosaic_inputs``.
 
     Outputs are ``mosaic`` and any of ``coverage``, ``transform_outputs``, and ``report`` with ``report_data``.

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from ..evaluation.agreement import Agreement
+from ..evaluation.agreement import RegionAgreement
 from ..evaluation.checks import Evaluation
 from ..evaluation.landmarks import LandmarkErrors
 from ..evaluation.structures import StructureErrors
@@ -53,7 +53,7 @@ def labels(errors: StructureErrors | None, tolerance_mm: float) -> Part:
     if errors is None:
         return Part([], {"labels": None})
 
-    def cells(before: Agreement, after: Agreement) -> list[str]:
+    def cells(before: RegionAgreement, after: RegionAgreement) -> list[str]:
         dice = [f"{before.dice:.3f}", f"{after.dice:.3f}"]
         return [*dice, _mm(before.mean_mm), _mm(after.mean_mm, tolerance_mm), _mm(before.p95_mm), _mm(after.p95_mm)]
 

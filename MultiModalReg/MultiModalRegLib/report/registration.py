@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
+import numpy as np
+
 from ..errors import InputError
 from ..evaluation.checks import Evaluation, evaluate
 from ..evaluation.labels import Labels
@@ -10,6 +12,7 @@ from ..evaluation.landmarks import Landmarks
 from ..geometry.volume import Volume, checked_volume
 from ..io.files import FilePath
 from ..registration.result import Result
+from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform
 from . import checks
 from .document import Part, Report, assemble, convergence, inputs, pictures, run_facts
@@ -95,7 +98,7 @@ def _checks(evaluation: Evaluation, view: Comparison | None, device: str) -> lis
         checks.labels(evaluation.labels, tolerance_mm),
         checks.motion(evaluation),
         checks.volume_change(evaluation, view, device),
-        Part(squares, {"fixed_to_moving_ras": transform.matrix if isinstance(transform, LinearTransform) else None}),
+        Part(squares, {"fixed_to_moving_ras": _matrix_of(transform)}),
     ]
 
 
@@ -105,7 +108,11 @@ def _rival(result: Result, volumes: Mapping[str, Volume]) -> Part:
     note = "Another pose fits about as well. Compare it with After above. If it is the better, start again from it."
     view = Comparison(volumes["fixed"], volumes["moving"], result.rival)
     html = pictures("Rival pose", note, view.planes, {"Rival": view.fusions()["After"]})
-    return Part([html], {"rival_fixed_to_moving_ras": result.rival.matrix})
+    return Part([html], {"rival_fixed_to_moving_ras": _matrix_of(result.rival)})
+
+
+def _matrix_of(transform: Transform) -> np.ndarray | None:
+    return transform.matrix if isinstance(transform, LinearTransform) else None
 
 
 def _fit(result: Result) -> Part:
