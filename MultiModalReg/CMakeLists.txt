@@ -29,6 +29,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/cli/apply.py
   MultiModalRegLib/cli/batch.py
   MultiModalRegLib/cli/capture.py
+  MultiModalRegLib/cli/convert.py
   MultiModalRegLib/cli/demo.py
   MultiModalRegLib/cli/ellipses.py
   MultiModalRegLib/cli/evaluate.py
@@ -99,6 +100,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/dicom/items.py
   MultiModalRegLib/io/dicom/objects.py
   MultiModalRegLib/io/dicom/registration.py
+  MultiModalRegLib/io/dicom/registration_reading.py
   MultiModalRegLib/io/dicom/rtstruct.py
   MultiModalRegLib/io/dicom/scanning.py
   MultiModalRegLib/io/dicom/seg_reading.py
@@ -113,7 +115,6 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/formats.py
   MultiModalRegLib/io/itk_images.py
   MultiModalRegLib/io/itk_names.py
-  MultiModalRegLib/io/itk_records.py
   MultiModalRegLib/io/mgh.py
   MultiModalRegLib/io/minc.py
   MultiModalRegLib/io/nifti.py
@@ -131,7 +132,13 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/io/tiff.py
   MultiModalRegLib/io/time_series.py
   MultiModalRegLib/io/transform_files.py
-  MultiModalRegLib/io/transform_parts.py
+  MultiModalRegLib/io/transforms/__init__.py
+  MultiModalRegLib/io/transforms/elastix.py
+  MultiModalRegLib/io/transforms/field_images.py
+  MultiModalRegLib/io/transforms/fsl.py
+  MultiModalRegLib/io/transforms/itk.py
+  MultiModalRegLib/io/transforms/itk_records.py
+  MultiModalRegLib/io/transforms/parts.py
   MultiModalRegLib/io/undo.py
   MultiModalRegLib/io/volumes.py
   MultiModalRegLib/io/voxels.py
@@ -141,6 +148,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/jobs/carrying.py
   MultiModalRegLib/jobs/carrying_frames.py
   MultiModalRegLib/jobs/checks.py
+  MultiModalRegLib/jobs/conversion.py
   MultiModalRegLib/jobs/evaluation.py
   MultiModalRegLib/jobs/failures.py
   MultiModalRegLib/jobs/frame_transforms.py
@@ -302,6 +310,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/transforms/deformable.py
   MultiModalRegLib/transforms/dense.py
   MultiModalRegLib/transforms/dicom_files.py
+  MultiModalRegLib/transforms/exporting.py
   MultiModalRegLib/transforms/fields.py
   MultiModalRegLib/transforms/files.py
   MultiModalRegLib/transforms/grids.py

@@ -44,6 +44,7 @@ from .transforms.chain import ChainTransform as ChainTransform
 from .transforms.deformable import DeformableTransform as DeformableTransform
 from .transforms.dense import FieldTransform as FieldTransform
 from .transforms.dicom_files import write_dicom_registration as write_dicom_registration
+from .transforms.exporting import write_transform as write_transform
 from .transforms.files import read_transform as read_transform
 from .transforms.linear import LinearTransform as LinearTransform
 from .transforms.resampling import resample as resample

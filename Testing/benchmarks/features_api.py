@@ -2,12 +2,14 @@
 
 from functools import partial
 
+import numpy as np
 from workloads import MODELS
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.mosaicing.options import MOSAIC_SETTINGS
 from MultiModalRegLib.phantoms.torso import phantom_pair
 from MultiModalRegLib.registration.options import SETTINGS
+from MultiModalRegLib.transforms.sampling import displacements
 
 
 def time_engine(times, load, peer, thorough):
@@ -22,7 +24,12 @@ def time_engine(times, load, peer, thorough):
     if None in results.values():
         return
     linear, bent = results["rigid"].transform, results["deformable"].transform
-    add("invert", bent.inverse, peer=peer and peer.inverting(bent, load.folder))
+    bending = np.linalg.inv(bent.matrix) @ bent
+    add(
+        "invert",
+        partial(displacements, bending.inverse(), bent.domain, device),
+        peer=peer and peer.inverting(bending, bent.domain),
+    )
     for name, transform, kind, quick in (
         ("linear", linear, "linear", True),
         ("labels", linear, "labels", True),

@@ -4,8 +4,8 @@ import numpy as np
 import SimpleITK as sitk
 from trials import FLIP
 
-import MultiModalRegLib as mmr
 from MultiModalRegLib.compute.settings import thread_count
+from MultiModalRegLib.transforms.sampling import displacements
 
 # It has no Catmull-Rom. Its cubic B-spline reads as many voxels.
 INTERPOLATORS = {"linear": sitk.sitkLinear, "cubic": sitk.sitkBSpline, "labels": sitk.sitkNearestNeighbor}
@@ -40,11 +40,8 @@ def resampling(volume, transform, like, interpolation, folder):
     return lambda: sitk.Resample(*arguments)
 
 
-def inverting(transform, folder):
-    """With its default settings, of the displacement alone, already sampled on as many points as our inverse has."""
-    bending = mmr.DeformableTransform(np.eye(4), transform.coefficients, transform.grid_to_ras)
-    lattice = bending.inverse()
-    grid = image_of(mmr.Volume(lattice.coefficients[..., 0], lattice.grid_to_ras))
-    place = grid.GetSize(), grid.GetOrigin(), grid.GetSpacing(), grid.GetDirection()
-    field = sitk.TransformToDisplacementField(transform_of(bending, folder), sitk.sitkVectorFloat32, *place)
+def inverting(transform, grid):
+    """With its default settings, of a displacement that is already sampled on the grid."""
+    field = sitk.GetImageFromArray(displacements(transform, grid) * FLIP.astype(np.float32), isVector=True)
+    field.CopyInformation(image_of(grid))
     return lambda: sitk.InvertDisplacementField(field)

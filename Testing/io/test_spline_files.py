@@ -8,7 +8,7 @@ from Testing.io.outside_readers import mapped_by_itk, mapped_by_mrml, mrml_trans
 import MultiModalRegLib as mmr
 from MultiModalRegLib import InputError
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.io.transform_parts import Spline
+from MultiModalRegLib.io.transforms.parts import Spline
 
 
 def random_spline(handedness=1):

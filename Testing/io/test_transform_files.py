@@ -69,7 +69,7 @@ def affine_text(parameters):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n", "not a transform"),
+        ("1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n", "bare matrix"),
         (affine_text("1 0 0 0 1 0 0 0 0 1 2 3"), "singular"),
         (affine_text("1 0 0 0 1 0 0 0 1 1,5 2 3"), "1,5"),
         (affine_text("1 0 0 0 1 0 0 0 1 nan 2 3"), "NaN"),

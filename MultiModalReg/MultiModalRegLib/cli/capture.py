@@ -33,14 +33,18 @@ def run(arguments: Namespace) -> int:
     import numpy as np
 
     from ..studies.capture import capture_range
+    from ..transforms.base import Transform
     from ..transforms.files import read_transform
 
     inputs = given(arguments, ["fixed", "moving", "truth", *MASKS, *EXCLUSIONS])
     check_study_outputs(arguments, inputs.values())
-    truth = read_transform(arguments.truth) if arguments.truth else np.eye(4) if arguments.aligned else None
     settings = given(arguments, ["starts", "shift_mm", "degrees", "tolerance_mm", "seed", *SETTINGS])
     with progress_bar() as show:
-        study = capture_range(**read_pair(inputs, arguments, show), truth=truth, **settings, progress=show)
+        volumes = read_pair(inputs, arguments, show)
+        truth: Transform | np.ndarray | None = np.eye(4) if arguments.aligned else None
+        if arguments.truth:
+            truth = read_transform(arguments.truth, fixed=volumes["fixed"], moving=volumes["moving"])
+        study = capture_range(**volumes, truth=truth, **settings, progress=show)
     for line in study.summary:
         say(line)
     write_study_outputs(study, arguments)

@@ -64,15 +64,16 @@ def run(arguments: Namespace) -> int:
         raise InputError(f"--view must be one of the volumes, and {arguments.view} is not.")
     regions = given(arguments, REGIONS)
     check_study_outputs(arguments, [*files, *regions.values(), *(arguments.around or ())])
-    around = arguments.around and [read_transform(file) for file in arguments.around]
     settings = given(arguments, ["metric", "level", "samples", "device", *_FOR_PAIRS, *_FOR_MOSAICS])
     with progress_bar() as show:
         if of_mosaic:
             views, moved = [read_input(file) for file in files], places.index(arguments.view.resolve())
+            around = arguments.around and [read_transform(file) for file in arguments.around]
             study = mosaic_landscape(views, moved, axes, around=around, **settings, progress=show)
         else:
             pair = read_pair({"fixed": files[0], "moving": files[1], **regions}, arguments, show)
-            study = landscape(**pair, axes=axes, around=around[0] if around else None, **settings, progress=show)
+            pose = arguments.around and read_transform(arguments.around[0], fixed=pair["fixed"], moving=pair["moving"])
+            study = landscape(**pair, axes=axes, around=pose, **settings, progress=show)
     say(f"{study.metric} is highest at {', '.join(f'{name} = {offset:.4g}' for name, offset in study.peak.items())}.")
     write_study_outputs(study, arguments, arguments.derivative)
     return OK

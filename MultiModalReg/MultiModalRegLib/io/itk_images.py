@@ -61,11 +61,7 @@ def read_layers(path: Path) -> list[Volume]:
 
     with reading(path, RuntimeError, ValueError), itk_name(path) as name:
         fields, offset = read_header(path)
-        size = [int(count) for count in fields.get("sizes", fields.get("dimsize", "")).split()]
-        # A wrong number of axes would crash MetaImage's reader.
-        sound = _is_nrrd(path) or (fields.get("elementdatafile") and fields.get("ndims") == str(len(size)))
-        if not size or not sound:
-            raise not_in_format("NRRD" if _is_nrrd(path) else "MetaImage")
+        size = _stated_size(path, fields)
         layers = _layers(fields) if _SEGMENTS in fields else 1
         if layers > 1:
             check_voxel_count(*size)
@@ -74,7 +70,7 @@ def read_layers(path: Path) -> list[Volume]:
             _check_axes(fields, size)
         reader = _reader(path, name, fields)
         check_shape(reader.GetSize(), reader.GetNumberOfComponents() // layers)
-        _check_complete(path, fields, offset, int(np.prod(size)) * voxel_type(reader).itemsize)
+        check_complete(path, fields, offset, int(np.prod(size)) * voxel_type(reader).itemsize)
         image = reader.Execute()
 
         voxels = np.asarray(_Voxels(image, sitk.GetArrayViewFromImage(image))).reshape(*image.GetSize()[2::-1], layers)
@@ -87,7 +83,17 @@ def opened(path: Path) -> Iterator[tuple[Any, dict[str, str], int]]:
     """SimpleITK's reader once it has the header, and what ``read_header`` gives. Faults in the block name it."""
     with reading(path, RuntimeError, ValueError), itk_name(path) as name:
         fields, offset = read_header(path)
+        _stated_size(path, fields)
         yield _reader(path, name, fields), fields, offset
+
+
+def _stated_size(path: Path, fields: dict[str, str]) -> list[int]:
+    size = [int(count) for count in fields.get("sizes", fields.get("dimsize", "")).split()]
+    # A wrong number of axes would crash MetaImage's reader.
+    sound = _is_nrrd(path) or (fields.get("elementdatafile") and fields.get("ndims") == str(len(size)))
+    if not size or not sound:
+        raise not_in_format("NRRD" if _is_nrrd(path) else "MetaImage")
+    return size
 
 
 def volume_fields(image: Any, fields: dict[str, str]) -> dict[str, Any]:
@@ -245,7 +251,7 @@ def _data_name(fields: dict[str, str]) -> str:
     return fields.get("datafile", fields.get("elementdatafile", "LOCAL"))
 
 
-def _check_complete(path: Path, fields: dict[str, str], offset: int, voxel_bytes: int) -> None:
+def check_complete(path: Path, fields: dict[str, str], offset: int, voxel_bytes: int) -> None:
     data_name = _data_name(fields)
     if data_name.upper().startswith("LIST") or "%" in data_name:
         return

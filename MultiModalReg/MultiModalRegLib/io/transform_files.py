@@ -1,49 +1,24 @@
-"""ITK transform files. They map fixed to moving points in LPS; the functions here take and give RAS."""
+"""Transform files, whatever program wrote them, as parts from fixed to moving RAS."""
 
 import re
-import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
-from ..geometry.matrices import about, affine, checked_matrix
+from ..geometry.volume import Volume
 from .atomic import replacing
-from .files import LPS_SIGNS, FilePath, as_path, checked_suffix
-from .itk_names import itk_name
-from .itk_records import COMPOSITE, ItkRecord, write_records, write_text
-from .transform_parts import FLIP, Displacements, Inverted, Part, Plate, Spline, checked_finite, checked_size, flipped
+from .files import FilePath, as_path, checked_suffix, existing, reading, suffix_of
+from .transforms import elastix, field_images, fsl, itk, itk_records
+from .transforms.parts import Part, in_slicers_way
 
 SUFFIXES = (".h5", ".hdf5", ".tfm", ".txt", ".mat")
+"""Those of ITK's own transform files."""
+WRITERS = ("itk", "slicer", "fsl")
+"""The programs whose displacement fields can look alike and mean different things."""
 
-_NAME = re.compile(r"([A-Za-z0-9]+)_(?:double|float)_(\d)_(\d)(?:_(\d))?")
-_PROBE_MM = 1024.0  # A power of two, so dividing by it loses nothing.
-# The linear kinds, and how many parameters each has.
-_MATRIX_KINDS = (
-    "AffineTransform",
-    "MatrixOffsetTransformBase",
-    "Rigid3DTransform",
-    "FixedCenterOfRotationAffineTransform",
-)
-_OTHER_LINEAR_KINDS = {
-    "IdentityTransform": 0,
-    "TranslationTransform": 3,
-    "ScaleTransform": 3,
-    "ScaleLogarithmicTransform": 3,
-    "VersorTransform": 3,
-    "Euler3DTransform": 6,
-    "VersorRigid3DTransform": 6,
-    "QuaternionRigidTransform": 7,
-    "Similarity3DTransform": 7,
-    "CenteredEuler3DTransform": 9,
-    "ScaleVersor3DTransform": 9,
-    "ComposeScaleSkewVersor3DTransform": 12,
-    "ScalableAffineTransform": 12,
-    "CenteredAffineTransform": 15,
-    "ScaleSkewVersor3DTransform": 15,
-}
+_START_BYTES = 4096
 
 
 def check_transform_name(path: FilePath, linear: bool = True) -> str:
@@ -54,137 +29,65 @@ def check_transform_name(path: FilePath, linear: bool = True) -> str:
 
 
 def write_parts(parts: Sequence[Part], path: FilePath) -> None:
-    """Write a transform as ITK's composite, or its only part as it is. An existing file is replaced atomically."""
+    """Write an ITK transform file. An existing one is replaced atomically."""
     suffix = check_transform_name(path, len(parts) == 1 and isinstance(parts[0], np.ndarray))
-    # ITK applies the last transform of a composite first.
-    records = [_record(part) for part in parts[::-1]]
     with replacing(path) as draft:
-        write_records(records if len(records) == 1 else [COMPOSITE, *records], draft, suffix)
+        itk_records.write_records(itk.records_of(parts), draft, suffix)
 
 
-def parts_of(records: list[ItkRecord]) -> list[Part]:
-    """What a file's records hold, in the order in which a point passes them."""
-    kinds = [record.kind for record in records]
-    if kinds[:1] == [COMPOSITE.kind]:
-        records = records[1:]
-    elif len(kinds) == 2 and kinds[0].endswith("BSplineDeformableTransform"):
-        return _with_bulk(*map(part_of, records))
-    elif len(kinds) > 1:
-        raise InputError("The file lists several transforms without saying how they combine. Save one, or a composite.")
-    if not records:
-        raise InputError("The file is truncated or holds no transform. Save it again from its source.")
-    return [part_of(record) for record in records[::-1]]
+def read_parts(
+    path: FilePath, fixed: Volume | None = None, moving: Volume | None = None, written_by: str | None = None
+) -> list[Part]:
+    """The parts in a file, in the order in which a point passes them."""
+    source = existing(path)
+    if written_by not in (None, *WRITERS):
+        raise InputError(f"written_by must be one of {', '.join(WRITERS)}, not {written_by!r}.")
+    with reading(source), np.errstate(all="ignore"):  # Whatever overflows is refused as infinite.
+        parts = _read(source, fixed, moving, written_by)
+    return in_slicers_way(parts) if written_by == "slicer" else parts
 
 
-def part_of(record: ItkRecord) -> Part:
-    name = _NAME.fullmatch(record.name)
-    if name is None:
-        raise InputError("The file is damaged or is not an ITK transform. Save it again from its source.")
-    if name[2] != "3" or name[3] != "3":
-        raise InputError(f"The transform is {name[2]}D. Give a 3D transform.")
-    checked_finite(record.parameters)
-    checked_finite(record.fixed_parameters)
-    kind = record.kind.removeprefix("Inverse")
-    part: Spline | Displacements | Plate
-    if record.kind in _MATRIX_KINDS or record.kind in _OTHER_LINEAR_KINDS:
-        return checked_matrix(FLIP @ _linear(record) @ FLIP, "The transform's matrix")
-    if kind in ("BSplineTransform", "BSplineDeformableTransform"):
-        part = _spline(record, int(name[4] or 3))
-    elif kind.endswith("DisplacementFieldTransform"):
-        shape, ijk_to_ras = _grid(record)
-        part = Displacements(flipped(record.parameters.reshape(*shape, 3)), ijk_to_ras)
-    elif kind == "ThinPlateSplineKernelTransform":
-        part = _plate(record)
-    else:
-        raise InputError(f"It holds a {record.kind[:60]}, which cannot be used. Save it as a displacement field.")
-    if kind == record.kind:
-        return part
-    return Inverted(part.as_in_slicer() if isinstance(part, Displacements) else part)  # Only Slicer writes inverses.
+def _read(path: Path, fixed: Volume | None, moving: Volume | None, written_by: str | None) -> list[Part]:
+    if path.is_dir():
+        raise InputError("It is a folder. Give the transform's file.", public="It is a folder, not a transform.")
+    with path.open("rb") as file:
+        start = file.read(_START_BYTES)
+    suffix = suffix_of(path)
+    if suffix in field_images.SUFFIXES:
+        return field_images.read(path, fixed, moving, written_by)
+    if suffix in (".h5", ".hdf5") or start.startswith(b"\x89HDF"):
+        return itk.parts_of(itk_records.read_hdf5(path))
+    if b"\0" not in start:
+        return _read_text(path, fixed, moving)
+    if suffix == ".mat":
+        return itk.parts_of(itk_records.read_matlab(path))
+    from .dicom.image_file import starts_like_dicom
+    from .dicom.registration_reading import read_registration
+
+    if starts_like_dicom(start):
+        return read_registration(path, fixed, moving)
+    raise _unknown()
 
 
-def _linear(record: ItkRecord) -> np.ndarray:
-    """The LPS matrix."""
-    count, numbers = _OTHER_LINEAR_KINDS.get(record.kind, 12), record.parameters
-    if len(numbers) != count:
-        layout = ": the 3x3 matrix by rows, then the shift" if record.kind in _MATRIX_KINDS else ""
-        raise InputError(f"It has {len(numbers)} parameters. Give {count}{layout}.")
-    if len(record.fixed_parameters) < 3 and count and record.kind != "TranslationTransform":
-        raise InputError("The file is truncated: FixedParameters lacks the centre. Copy it again.")
-    if record.kind in _MATRIX_KINDS:
-        return about(record.fixed_parameters[:3], numbers[:9].reshape(3, 3), numbers[9:])
-    import SimpleITK as sitk
-
-    # SimpleITK has no class for several of the kinds, but reads them all. Probing serves every kind alike.
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "transform.tfm")
-        write_text([replace(record, name=f"{record.kind}_double_3_3")], path)
-        try:
-            with itk_name(path) as name:
-                transform = sitk.ReadTransform(name)
-        except RuntimeError as error:
-            raise InputError(f"Its {record.kind} is damaged. Save it again from its source.") from error
-    origin, *tips = (np.array(transform.TransformPoint(point.tolist())) for point in _PROBE_MM * np.eye(4, 3, -1))
-    return affine((tips - origin).T / _PROBE_MM, origin)
+def _read_text(path: Path, fixed: Volume | None, moving: Volume | None) -> list[Part]:
+    text = itk_records.read_text(path)
+    if re.search(r"^[ \t]*Transform[ \t]*:", text, re.MULTILINE):
+        return itk.parts_of(itk_records.records_in(text))
+    if elastix.is_parameter_text(text):
+        return elastix.read(path, text, fixed, moving)
+    if fsl.is_matrix_text(text):
+        # Other programs write bare matrices too, with other axes and the other direction.
+        if suffix_of(path) != ".mat":
+            raise InputError(
+                "It is a bare matrix, which does not say what axes and direction it uses. If it is from FSL, name it "
+                ".mat; otherwise convert it to ITK's format."
+            )
+        return [fsl.matrix_in(text, fixed, moving)]
+    raise _unknown()
 
 
-def _grid(record: ItkRecord) -> tuple[tuple[int, int, int], np.ndarray]:
-    """The shape and the place of a grid of vectors. Early versions of ITK wrote no directions."""
-    fixed = record.fixed_parameters
-    if len(fixed) not in (9, 18):
-        raise InputError("The file is truncated: FixedParameters does not describe a grid. Copy it again.")
-    shape = checked_size(fixed[:3])
-    if len(record.parameters) != 3 * np.prod(shape):
-        raise InputError("The file is truncated: its numbers do not fill its grid. Copy it again.")
-    directions = fixed[9:].reshape(3, 3) if len(fixed) == 18 else np.eye(3)
-    return shape, FLIP @ affine(directions * fixed[6:9], fixed[3:6])
-
-
-def _spline(record: ItkRecord, order: int) -> Spline | Displacements:
-    shape, ijk_to_ras = _grid(record)
-    vectors = flipped(np.moveaxis(record.parameters.reshape(3, *shape), 0, 3))
-    if order not in (1, 3):
-        raise InputError(f"It holds a B-spline of order {order}. Use order 1 or 3, or save it as a displacement field.")
-    return Spline(vectors, ijk_to_ras) if order == 3 else Displacements(vectors, ijk_to_ras)
-
-
-def _plate(record: ItkRecord) -> Plate:
-    if len(record.parameters) != len(record.fixed_parameters) or len(record.parameters) % 3:
-        raise InputError("The file is truncated: its landmarks do not pair up. Copy it again.")
-    return Plate(*(numbers.reshape(-1, 3) * LPS_SIGNS for numbers in (record.parameters, record.fixed_parameters)))
-
-
-def _with_bulk(spline: Part, bulk: Part) -> list[Part]:
-    """ITK 3 adds its B-spline's displacement to what a matrix, the bulk transform, makes of the point."""
-    plain = spline.part if isinstance(spline, Inverted) else spline
-    if not isinstance(bulk, np.ndarray) or not isinstance(plain, Spline):
-        raise InputError("Its B-spline's bulk transform is not linear. Save it as a displacement field.")
-    undone = np.linalg.inv(bulk)
-    first = replace(plain, coefficients=plain.coefficients @ undone[:3, :3].T)
-    return [undone, Inverted(first)] if isinstance(spline, Inverted) else [first, bulk]
-
-
-def _record(part: Part) -> ItkRecord:
-    if isinstance(part, Inverted):
-        record = _record(part.part)
-        return replace(record, name="Inverse" + record.name)
-    if isinstance(part, Spline):
-        planes = np.empty((3, *part.coefficients.shape[:3]), np.float32)
-        for axis, sign in enumerate(LPS_SIGNS):
-            np.multiply(part.coefficients[..., axis], sign, out=planes[axis])
-        return ItkRecord(
-            "BSplineTransform_double_3_3", planes.ravel(), _grid_numbers(planes.shape[1:], part.ijk_to_ras)
-        )
-    if isinstance(part, Displacements):
-        grid = _grid_numbers(part.vectors.shape[:3], part.ijk_to_ras)
-        return ItkRecord("DisplacementFieldTransform_double_3_3", flipped(part.vectors).ravel(), grid)
-    if isinstance(part, Plate):
-        sources, targets = ((points * LPS_SIGNS).ravel() for points in (part.sources, part.targets))
-        return ItkRecord("ThinPlateSplineKernelTransform_double_3_3", sources, targets)
-    lps = FLIP @ checked_matrix(part, "The transform's matrix") @ FLIP
-    return ItkRecord("AffineTransform_double_3_3", np.append(lps[:3, :3], lps[:3, 3]) + 0.0, np.zeros(3))
-
-
-def _grid_numbers(shape: tuple[int, ...], ijk_to_ras: np.ndarray) -> np.ndarray:
-    ijk_to_lps = (FLIP @ ijk_to_ras)[:3]
-    spacing_mm = np.linalg.norm(ijk_to_lps[:, :3], axis=0)
-    return np.concatenate([shape[::-1], ijk_to_lps[:, 3], spacing_mm, (ijk_to_lps[:, :3] / spacing_mm).ravel()])
+def _unknown() -> InputError:
+    return InputError(
+        "The file is truncated or is not a transform from ITK, Slicer, ANTs, elastix or FSL, nor a DICOM registration.",
+        public="It is truncated, or is not a transform that can be read.",
+    )

@@ -58,9 +58,11 @@ class PairJob(Job):
             existing(path)
         if self.options.device == "cuda":
             select_device("cuda")
-        initial = read_transform(self.inputs["initial"]) if "initial" in self.inputs else None
         evidence = read_evidence(self.inputs, self.choices.get("coordinates"))
         volumes = read_volumes(self.inputs, self.choices, progress.part(0, 0.2))
+        initial = None
+        if "initial" in self.inputs:
+            initial = read_transform(self.inputs["initial"], fixed=volumes["fixed"], moving=volumes["moving"])
         for role in self.outputs.keys() & _VOLUME_OUTPUTS:
             check_volume_name(self.outputs[role], volumes["fixed"])
         if self.outputs.keys() & {"dicom_registration", "dicom_series"}:

@@ -20,7 +20,7 @@ from vtkmodules.vtkCommonTransforms import vtkGeneralTransform, vtkThinPlateSpli
 from ..errors import InputError
 from ..geometry.matrices import affine, checked_matrix
 from ..geometry.volume import Volume
-from ..io.transform_parts import Displacements, Inverted, Part, Plate, Spline
+from ..io.transforms.parts import Displacements, Inverted, Part, Plate, Spline
 from ..transforms.base import Transform
 from ..transforms.chain import chained
 from ..transforms.files import transform_of

@@ -11,7 +11,7 @@ from ..geometry.volume import Volume
 from ..io.files import FilePath
 
 if TYPE_CHECKING:
-    from ..io.transform_parts import Part
+    from ..io.transforms.parts import Part
     from .warps import Warp
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..geometry.volume import Volume
-from ..io.transform_parts import Part
+from ..io.transforms.parts import Part
 from .base import Transform
 from .deformable import DeformableTransform
 from .grids import grid_around

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..compute import Workspace
 from ..geometry.matrices import checked_matrix, map_points
 from ..geometry.volume import Volume
-from ..io.transform_parts import Part, Spline, checked_finite
+from ..io.transforms.parts import Part, Spline, checked_finite
 from .base import Transform
 from .fields import Field
 from .grids import blank

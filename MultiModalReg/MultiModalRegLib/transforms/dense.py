@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..geometry.volume import Volume
-from ..io.transform_parts import Displacements, Part, checked_finite
+from ..io.transforms.parts import Displacements, Part, checked_finite
 from .grids import blank
 from .inverse import WarpTransform
 from .warps import Warp

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ..geometry.volume import Volume
-from ..io.files import FilePath, existing, reading
-from ..io.itk_records import read_records
-from ..io.transform_files import check_transform_name, parts_of
-from ..io.transform_parts import Displacements, Inverted, Part, Plate, Spline
+from ..geometry.volume import Volume, checked_volume
+from ..io.files import FilePath, as_path, reading
+from ..io.transform_files import read_parts
+from ..io.transforms.parts import Displacements, Inverted, Part, Plate, Spline
 from .base import Transform
 from .chain import chained
 from .deformable import DeformableTransform
@@ -18,11 +17,18 @@ from .thin_plate import ThinPlateTransform
 def read_transform(
     path: FilePath, *, fixed: Volume | None = None, moving: Volume | None = None, written_by: str | None = None
 ) -> Transform:
-    """Read an ITK transform file (.h5, .tfm, .txt or .mat) as the map from fixed to moving RAS."""
-    source = existing(path)
-    suffix = check_transform_name(source)
-    with reading(source):
-        return chained(map(transform_of, parts_of(read_records(source, suffix))))
+    """Read a transform as the map from fixed to moving RAS.
+
+    It may be from ITK, Slicer, ANTs, elastix or FSL, or be a DICOM registration object. FSL's files need the scans
+    ``fixed`` and ``moving``, and for DICOM they choose the direction. ``written_by`` is ``itk``, ``slicer`` or ``fsl``,
+    for a displacement field that does not say.
+    """
+    for role, scan in (("fixed", fixed), ("moving", moving)):
+        if scan is not None:
+            checked_volume(scan, f"{role} volume")
+    parts = read_parts(path, fixed, moving, written_by)
+    with reading(as_path(path)):
+        return chained(map(transform_of, parts))
 
 
 def transform_of(part: Part) -> Transform:

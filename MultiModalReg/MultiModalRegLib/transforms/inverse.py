@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from ..geometry.volume import Volume
-from ..io.transform_parts import Displacements, Inverted, Part, Plate
+from ..io.transforms.parts import Displacements, Inverted, Part, Plate
 from .base import Transform
 from .grids import grid_around
 from .warps import Warp, mapped

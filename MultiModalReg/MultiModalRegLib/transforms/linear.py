@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import InputError
 from ..geometry.matrices import checked_matrix, map_points
 from ..geometry.volume import Volume
-from ..io.transform_parts import Part
+from ..io.transforms.parts import Part
 from .base import Transform
 
 

@@ -15,9 +15,8 @@ from ..errors import InputError
 from ..geometry.background import background_value
 from ..geometry.volume import Volume, checked_volume
 from .base import Transform
-from .fields import Field
 from .linear import LinearTransform, as_transform
-from .warps import Route, as_one_spline
+from .warps import Route, as_one_warp
 
 _ORDERS = {"linear": 1, "cubic": 3, "labels": 0}
 _SLAB_VOXELS = 1 << 22
@@ -101,12 +100,12 @@ def _places(
     """Slabs of the grid, each with the arguments that tell the kernel where in the source its voxels lie."""
     if isinstance(transform, LinearTransform):
         places = {"out_to_source": rows(_snapped(ras_to_source @ transform.matrix @ grid.ijk_to_ras))}
-    elif spline := as_one_spline(transform):
-        to_spline, to_source = spline.before @ grid.ijk_to_ras, ras_to_source @ spline.after
+    elif warp := as_one_warp(transform, "SPLINE", "LINEAR"):
+        to_warp, to_source = warp.before @ grid.ijk_to_ras, ras_to_source @ warp.after
         places = {
-            "out_to_source": rows(_snapped(to_source @ to_spline)),
-            "field": Field(workspace.borrow(spline.numbers), spline.lattice_to_ras).record,
-            "out_to_lattice": rows(np.linalg.inv(spline.lattice_to_ras) @ to_spline),
+            "out_to_source": rows(_snapped(to_source @ to_warp)),
+            "warp": warp.record(workspace),
+            "out_to_lattice": rows(np.linalg.inv(warp.lattice_to_ras) @ to_warp),
             "shift_to_source": rows(to_source),
         }
     else:

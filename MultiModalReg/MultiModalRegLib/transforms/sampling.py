@@ -6,13 +6,13 @@ from ..compute import Workspace, run_on
 from ..errors import InputError
 from ..geometry.matrices import map_points
 from ..geometry.volume import Volume, checked_volume
-from ..io.transform_parts import RIM_NODES
+from ..io.transforms.parts import RIM_NODES
 from .base import Transform
 from .deformable import DeformableTransform
 from .fields import Field, interpolate, jacobians
 from .grids import grid_over, outline, square_axes
 from .linear import LinearTransform, as_transform
-from .warps import Route, as_one_spline
+from .warps import Route, as_one_warp
 
 _MARGIN_NODES = RIM_NODES + 3  # The cut-off at the rim ripples a little way inward.
 _FIRST_NODES = 1 << 15
@@ -75,7 +75,7 @@ def jacobian(transform: Transform | np.ndarray, like: Volume, *, device: str = "
     shape, given = checked_volume(like, "reference volume").array.shape, as_transform(transform)
 
     def work(workspace: Workspace, _: object) -> np.ndarray:
-        if spline := as_one_spline(given):
+        if spline := as_one_warp(given, "SPLINE"):
             field = Field(workspace.borrow(spline.numbers), spline.lattice_to_ras)
             values = jacobians(workspace, field, shape, spline.before @ like.ijk_to_ras)
             return np.multiply(values, np.linalg.det(spline.after @ spline.before), out=values)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..errors import InputError
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume
-from ..io.transform_parts import Part, Plate
+from ..io.transforms.parts import Part, Plate
 from .grids import grid_over
 from .inverse import WarpTransform
 from .warps import Warp

@@ -48,10 +48,10 @@ class Warp:
         )
 
 
-def as_one_spline(transform: Transform) -> Warp | None:
-    """The transform as one forward B-spline between two matrices, which has faster kernels, if it is that."""
+def as_one_warp(transform: Transform, *kinds: str) -> Warp | None:
+    """The transform as one forward warp of these kinds between two matrices, if it is that. Some kernels fuse it."""
     first, legs = _legs(transform)
-    if len(legs) != 1 or not isinstance(warp := legs[0][0], Warp) or warp.kind != "SPLINE" or warp.backward:
+    if len(legs) != 1 or not isinstance(warp := legs[0][0], Warp) or warp.kind not in kinds or warp.backward:
         return None
     return replace(warp, before=warp.before @ first, after=legs[0][1] @ warp.after)
 

@@ -161,7 +161,10 @@ INLINE void unbend(const Warp& warp, const double* goal, double* place) {
                 at[a] = trial[a], left[a] = miss[a];
                 step[a] = dot<3>(inverse + 3 * a, miss) / divisor;
             }
-            const bool near = dot<3>(step, step) < 4e-8f;  // a step from so near needs no check
+            // A short step needs no check: what it leaves is about its square, magnified by the inverse. Across a linear
+            // field's kinks it leaves a share of itself.
+            const float length = dot<3>(step, step), gain = square_root(dot<9>(inverse, inverse)) / magnitude(divisor);
+            const bool near = length < 4e-8f || (warp.kind != WARP_LINEAR && length * gain < 2e-5f);
             if (error < least || near) UNROLL for (int a = 0; a < 3; ++a) place[a] = at[a] + (near ? step[a] : 0);
             if (near || error < 1e-10f) return;
             here = error, least = lesser(least, error), share = lesser(2 * share, 1.f);
@@ -188,7 +191,7 @@ struct Carry {
 };
 
 KERNEL(carry, Carry) {
-    double last_goal[3] = {1e30, 0, 0}, last_place[3] = {};
+    double last_goal[3] = {1e30, 0, 0}, last_move[3] = {}, last_shift[3] = {}, last_change[3] = {};
     for_points(team, args.size, [&](int index, const int* ijk) {
         double given[3], start[3], place[3];
         UNROLL for (int a = 0; a < 3; ++a) given[a] = args.from ? args.from[3 * (int64)index + a] : ijk[a];
@@ -199,12 +202,20 @@ KERNEL(carry, Carry) {
             if (!beyond(args.warp, start)) bent<false>(args.warp, start, place, nullptr);
             if (args.volume_changes) args.volume_changes[index] *= volume_change(args.warp, start);
         } else if (finite && args.direction < 0) {
-            // Points mostly come in rows, where the one before shows nearly where to look.
-            double apart = 0;
-            UNROLL for (int a = 0; a < 3; ++a) apart += magnitude(start[a] - last_goal[a]);
-            if (apart < 4) UNROLL for (int a = 0; a < 3; ++a) place[a] += last_place[a] - last_goal[a];
+            // Points mostly come in even rows, where those before show nearly where to look.
+            double move[3], apart = 0, uneven = 0;
+            UNROLL for (int a = 0; a < 3; ++a) {
+                move[a] = start[a] - last_goal[a];
+                apart += magnitude(move[a]), uneven += magnitude(move[a] - last_move[a]);
+            }
+            const bool follows = apart < 4, in_row = follows && uneven < 0.3 * apart;
+            UNROLL for (int a = 0; a < 3; ++a) place[a] += (follows ? last_shift[a] : 0) + (in_row ? last_change[a] : 0);
             unbend(args.warp, start, place);
-            UNROLL for (int a = 0; a < 3; ++a) last_goal[a] = start[a], last_place[a] = place[a];
+            UNROLL for (int a = 0; a < 3; ++a) {
+                const double shift = place[a] - start[a];
+                last_change[a] = shift - last_shift[a], last_shift[a] = shift;
+                last_goal[a] = start[a], last_move[a] = move[a];
+            }
             if (beyond(args.warp, place) && beyond(args.warp, start))
                 UNROLL for (int a = 0; a < 3; ++a) place[a] = start[a];
             if (args.volume_changes) args.volume_changes[index] /= volume_change(args.warp, place);
@@ -219,7 +230,7 @@ struct Resample {
     Stored source;
     int order;  // 0 nearest, 1 linear, 3 cubic
     float out_to_source[12];
-    Field field;
+    Warp warp;  // a B-spline or a linear field, if it has any vectors
     float out_to_lattice[12];
     float shift_to_source[12];
     const double* places;  // if not null, the source's ijk for each voxel of `out`, in place of the four fields above
@@ -259,6 +270,26 @@ template <int TAPS> INLINE void find_footing(const int* size, const Real (&ijk)[
                 const Int at = lesser(greater(corner + (tap - 1), splat(0)), splat(size[axis] - 1)) - first;
                 UNROLL for (int slot = 0; slot < 4; ++slot) weights[slot] += where(at == slot, w[tap]);
             }
+        }
+    }
+}
+
+// A linear field's displacement at each lane's position.
+INLINE void linear_displacements(const Warp& warp, const Real (&ijk)[3], Real (&value)[3]) {
+    const int* size = warp.field.size;
+    Footing<2> footing;
+    find_footing(size, ijk, footing);
+    Int unused;
+    const Mask inside = nearest_voxel(size, ijk, unused) | (splat(warp.repeats_edge) != 0);
+    UNROLL for (int c = 0; c < 3; ++c) value[c] = Real{};
+    for (int line = 0; line < 4; ++line) {
+        const int j = line % 2, k = line / 2;
+        const int64 row = ((int64)lesser(k, size[2] - 1) * size[1] + lesser(j, size[1] - 1)) * size[0];
+        const float *first = warp.field.coefficients + 3 * row, *second = first + 3 * lesser(1, size[0] - 1);
+        const Real share = where(inside, footing.weights[2][k] * footing.weights[1][j]);
+        UNROLL for (int c = 0; c < 3; ++c) {
+            const Real ends[2] = {gather(first + c, 3 * footing.start), gather(second + c, 3 * footing.start)};
+            value[c] += share * mix(ends[0], ends[1], footing.weights[0][1]);
         }
     }
 }
@@ -340,10 +371,11 @@ KERNEL(resample, Resample) {
                 const double* place = args.places + 3 * (row * args.size[0] + lesser(column + lane, args.size[0] - 1));
                 UNROLL for (int axis = 0; axis < 3; ++axis) lane_of(ijk[axis], lane) = place[axis];
             }
-        } else if (args.field.coefficients) {
+        } else if (args.warp.field.coefficients) {
             Real place[3], shift[3];
             map_point(args.out_to_lattice, point, place);
-            displacements(args.field, place, shift);
+            if (args.warp.kind == WARP_SPLINE) displacements(args.warp.field, place, shift);
+            else linear_displacements(args.warp, place, shift);
             UNROLL for (int axis = 0; axis < 3; ++axis) {
                 const float* m = args.shift_to_source + 4 * axis;
                 ijk[axis] += m[0] * shift[0] + m[1] * shift[1] + m[2] * shift[2];

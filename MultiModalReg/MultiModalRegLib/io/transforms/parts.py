@@ -4,12 +4,13 @@ A transform is a list of parts, which a point passes in turn. A linear part is a
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..geometry.matrices import affine, checked_matrix
-from .files import LPS_SIGNS
+from ...errors import InputError
+from ...geometry.matrices import affine, checked_matrix
+from ..files import LPS_SIGNS
 
 MAX_NODES = 2**27
 MAX_LANDMARKS = 4096
@@ -64,9 +65,6 @@ class Displacements:
         object.__setattr__(self, "vectors", _checked_vectors(self.vectors, 1, "A displacement field"))
         object.__setattr__(self, "ijk_to_ras", checked_matrix(self.ijk_to_ras, "The displacement field's grid"))
 
-    def as_in_slicer(self) -> "Displacements":
-        return replace(self, cubic=True, repeats_edge=True)
-
 
 @dataclass(frozen=True, eq=False)
 class Plate:
@@ -98,6 +96,34 @@ class Inverted:
 Part = np.ndarray | Spline | Displacements | Plate | Inverted
 
 
+def in_slicers_way(parts: list[Part]) -> list[Part]:
+    """The parts with their displacement fields interpolated as Slicer does."""
+
+    def changed(part: Any) -> Any:
+        if isinstance(part, Inverted):
+            return Inverted(changed(part.part))
+        return replace(part, cubic=True, repeats_edge=True) if isinstance(part, Displacements) else part
+
+    return list(map(changed, parts))
+
+
+def added(part: Part, matrix: Part) -> list[Part]:
+    """The parts of the map that adds a part's displacement of a point to what a matrix makes of that point."""
+    if isinstance(matrix, np.ndarray):
+        undone = np.linalg.inv(matrix)
+        if isinstance(part, np.ndarray):
+            return [checked_matrix(matrix + part - np.eye(4), "The sum of its matrices")]
+        if isinstance(part, Spline):
+            return [replace(part, coefficients=turned(part.coefficients, undone)), matrix]
+        if isinstance(part, Displacements):
+            return [replace(part, vectors=turned(part.vectors, undone)), matrix]
+        if isinstance(part, Inverted) and not isinstance(part.part, Plate):
+            forward = added(part.part, matrix)[0]
+            assert isinstance(forward, Spline | Displacements)
+            return [undone, Inverted(forward)]
+    raise InputError("It adds two deformations, which cannot be used. Save it as one displacement field.")
+
+
 def checked_finite(numbers: np.ndarray) -> np.ndarray:
     if not np.isfinite(numbers).all():
         raise InputError("The transform holds NaN or infinite numbers.")
@@ -114,6 +140,12 @@ def checked_size(counts: np.ndarray) -> tuple[int, int, int]:
         raise InputError(f"Its grid has {size} points; the limit is {MAX_NODES:,}. Save it on a coarser grid.")
     i, j, k = map(int, counts)
     return k, j, i
+
+
+def turned(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Vectors of shape (..., 3) under a matrix's linear part, as float32."""
+    # Row by row: one long product would wake BLAS's threads, which then spin against those of the kernels.
+    return vectors @ np.ascontiguousarray(matrix[:3, :3].T, np.float32)
 
 
 def flipped(vectors: np.ndarray) -> np.ndarray:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from .transform_parts import MAX_NODES
+from ...errors import InputError
+from ..files import suffix_of
+from .parts import MAX_NODES
 
 MAX_TEXT_BYTES = 2**29
 MAX_RECORDS = 256
@@ -34,10 +35,11 @@ class ItkRecord:
 COMPOSITE = ItkRecord("CompositeTransform_double_3_3", np.empty(0), np.empty(0))
 
 
-def read_records(path: Path, suffix: str) -> list[ItkRecord]:
+def read_records(path: Path) -> list[ItkRecord]:
+    suffix = suffix_of(path)
     if suffix in (".h5", ".hdf5"):
-        return _read_hdf5(path)
-    return _read_matlab(path) if suffix == ".mat" else records_in(read_text(path))
+        return read_hdf5(path)
+    return read_matlab(path) if suffix == ".mat" else records_in(read_text(path))
 
 
 def write_records(records: list[ItkRecord], path: Path, suffix: str) -> None:
@@ -79,7 +81,7 @@ def records_in(text: str) -> list[ItkRecord]:
         if entries:
             entries[-1][match[1]] = match[2].strip()
     if not entries:
-        raise InputError("The file is not a transform that can be read, such as ITK's or elastix's.")
+        raise InputError("The file is not an ITK transform. Save it again from its source.")
     if len(re.findall(r"^#Transform\b", text, re.MULTILINE)) > len(entries):
         raise InputError("The file is truncated: a transform is missing. Copy it again.")
     return [_text_record(entry) for entry in entries]
@@ -110,7 +112,7 @@ def write_text(records: list[ItkRecord], path: Path) -> None:
                 file.write("\n")
 
 
-def _read_hdf5(path: Path) -> list[ItkRecord]:
+def read_hdf5(path: Path) -> list[ItkRecord]:
     import h5py
 
     with path.open("rb") as stream:  # Given a stream, HDF5 takes no lock and follows no link to another file.
@@ -160,7 +162,7 @@ def _write_hdf5(records: list[ItkRecord], path: Path) -> None:
                 group["TransformFixedParameters"] = record.fixed_parameters
 
 
-def _read_matlab(path: Path) -> list[ItkRecord]:
+def read_matlab(path: Path) -> list[ItkRecord]:
     """ITK itself takes a truncated MATLAB file for the identity."""
     from scipy.io.matlab import MatReadError, loadmat, matfile_version
 

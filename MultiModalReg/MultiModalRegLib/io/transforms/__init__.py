@@ -1,0 +1,1 @@
+"""The files in which ITK, Slicer, ANTs, elastix and FSL keep transforms."""
