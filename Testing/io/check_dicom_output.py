@@ -1,13 +1,16 @@
 """Check our DICOM output with outside programs: dciodvfy (from dicom3tools) and plastimatch.
 
-    python -m Testing.io.check_dicom_output [FIXED MOVING]...
+    python -m Testing.io.check_dicom_output [FIXED MOVING]... [--structures FIXED MOVING RTSTRUCT]...
 
-Uses generated series, and any pairs of DICOM folders given. Exits non-zero on any fault.
+Uses generated series, and any pairs of DICOM folders given. With --structures, it registers MOVING to FIXED, and
+carries the RTSTRUCT, and a SEG and a dose made for it, through the registration object. Exits non-zero on any fault.
 """
 
 import subprocess
 import sys
 import tempfile
+from argparse import ArgumentParser
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,7 @@ import SimpleITK as sitk
 from Testing.io import scanner
 from Testing.io.outside_readers import itk_ijk_to_ras
 from Testing.io.test_dicom_output import AFFINE, RIGID, Wave
+from Testing.radiotherapy import outside
 
 import MultiModalRegLib as mmr
 
@@ -104,15 +108,38 @@ def faults_of(folders, scratch):
     yield "series", invalid(slices[0]) + invalid(slices[-1]) + misread(resampled, folder, scratch)
 
 
-def main(folders):
+def radiotherapy_faults(case, scratch):
+    for kind, path, figures in outside.figures(*case, scratch):
+        for name, value, _, _ in figures:
+            print(f"  {kind}, {name}: {value:.4f}")
+        missed = [f"{name} is {value:.4f}" for name, value, least, most in figures if not least <= value <= most]
+        yield kind, invalid(path) + missed
+
+
+def reported(fixed, moving, results):
+    """Prints the results, and says whether any has a fault."""
     failed = False
-    with tempfile.TemporaryDirectory() as scratch:
-        for fixed, moving in [*generated_pairs(Path(scratch)), *zip(folders[::2], folders[1::2], strict=True)]:
-            for name, faults in faults_of((fixed, moving), Path(scratch)):
-                print(f"{moving.name} to {fixed.name}, {name}:", "\n  ".join(["FAULT", *faults]) if faults else "ok")
-                failed |= bool(faults)
+    for name, faults in results:
+        print(f"{moving.name} to {fixed.name}, {name}:", "\n  ".join(["FAULT", *faults]) if faults else "ok")
+        failed |= bool(faults)
+    return failed
+
+
+def main():
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--structures", nargs=3, type=Path, action="append", default=[])
+    arguments = parser.parse_args()
+    failed, folders = False, arguments.folders
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        for pair in [*generated_pairs(scratch), *zip(folders[::2], folders[1::2], strict=True)]:
+            failed |= reported(*pair, faults_of(pair, scratch))
+        real = (outside.registered(*files, scratch) for files in arguments.structures)
+        for case in chain(outside.generated(scratch), real):
+            failed |= reported(*case[:2], radiotherapy_faults(case, scratch))
     return int(failed)
 
 
 if __name__ == "__main__":
-    sys.exit(main([Path(argument) for argument in sys.argv[1:]]))
+    sys.exit(main())

@@ -1,5 +1,7 @@
 """Writes structure sets, segmentations and doses as other programs would, with pydicom alone."""
 
+from itertools import product
+
 import numpy as np
 import pydicom
 from pydicom import FileMetaDataset
@@ -104,12 +106,15 @@ def segmentation(frames, positions, owners, kind="BINARY", **measures):
     return dataset
 
 
-def highdicom_segmentation(folder, pixels, names, kind="BINARY", **settings):
+def highdicom_segmentation(folder, pixels, names, kind="BINARY", order=None, **settings):
     """A SEG by highdicom for the series in ``folder``. ``pixels`` is a label map, or has a last axis of segments."""
     import highdicom
     from pydicom.sr.codedict import codes
 
-    images = sorted(map(pydicom.dcmread, folder.iterdir()), key=lambda image: image.InstanceNumber)
+    images = list(map(pydicom.dcmread, folder.iterdir()))
+    images.sort(key=lambda image: order.index(image.SOPInstanceUID) if order else image.InstanceNumber)
+    for image, keyword in product(images, STUDY):
+        image.setdefault(keyword, STUDY[keyword])
     descriptions = [
         highdicom.seg.SegmentDescription(
             number,
@@ -127,22 +132,22 @@ def highdicom_segmentation(folder, pixels, names, kind="BINARY", **settings):
     return dataset
 
 
-def gray_at(lps):
-    return 60 * np.exp(-((lps - (3, -2, 31)) ** 2).sum(axis=-1) / (2 * 15**2))
+def gray_at(lps, peak=(3, -2, 31), width=15):
+    return 60 * np.exp(-((lps - peak) ** 2).sum(axis=-1) / (2 * width**2))
 
 
-def dose(first=(-30, -30, 4), offsets=range(0, 54, 2), axes=AXIAL, pixel=2.0, count=31, **values):
+def dose(first=(-30, -30, 4), offsets=range(0, 54, 2), axes=AXIAL, count=31, peak=(3, -2, 31), width=15, **values):
     """``gray_at`` as an RT Dose."""
     row, column = np.indices((count, count))
-    plane = first + pixel * (column[..., None] * axes[0] + row[..., None] * axes[1])
-    gray = np.array([gray_at(plane + offset * axes[2]) for offset in offsets])
+    plane = first + 2.0 * (column[..., None] * axes[0] + row[..., None] * axes[1])
+    gray = np.array([gray_at(plane + offset * axes[2], peak, width) for offset in offsets])
     dataset = scanner.image(np.rint(gray * 1e6).astype("<u4"), SOPClassUID=uids.RTDoseStorage, Modality="RTDOSE")
     plan = tags(ReferencedSOPClassUID=uids.RTPlanStorage, ReferencedSOPInstanceUID="1.2.3")
     own = {
         **{"BitsAllocated": 32, "BitsStored": 32, "HighBit": 31, "NumberOfFrames": len(gray), "DoseGridScaling": 1e-6},
         **{"DoseUnits": "GY", "DoseType": "PHYSICAL", "DoseSummationType": "PLAN", "ReferencedRTPlanSequence": [plan]},
         **{"ImagePositionPatient": numbers(first), "ImageOrientationPatient": numbers(axes[:2])},
-        **{"PixelSpacing": [pixel] * 2, "GridFrameOffsetVector": numbers(list(offsets)), "SeriesInstanceUID": "1.2.4"},
+        **{"PixelSpacing": [2, 2], "GridFrameOffsetVector": numbers(list(offsets)), "SeriesInstanceUID": "1.2.4"},
     }
     dataset.update(tags(**own | values))
     return dataset

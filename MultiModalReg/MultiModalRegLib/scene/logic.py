@@ -14,6 +14,7 @@ from .landmarks import SceneLandmarkErrors, measure_landmarks
 from .mappings import between, node_of
 from .mosaics import MosaicJob, SceneMosaic, checked_mosaic_request
 from .nodes import Node, Scene, add_node, name_of, references, set_references
+from .radiotherapy import Carried, CarryJob
 from .records import Record, read_record
 from .registration import RegistrationJob, SceneRegistration
 from .samples import Sample, load_sample
@@ -174,6 +175,28 @@ class SceneLogic:
         node = add_volume(self.scene, resampled, f"{name_of(volume)} on {name_of(like)}", parent, source.labels)
         fusion.copy_look(volume, node)
         return node
+
+    def carry(
+        self,
+        node: Node,
+        like: Node,
+        *,
+        progress: ProgressCallback | None = None,
+        cancel: CancelCallback | None = None,
+        **settings: Any,
+    ) -> Carried:
+        """A segmentation or a dose as displayed, on the grid of ``like``: as a new node, or as the file ``path``.
+
+        A ``.dcm`` file refers to the DICOM series of ``like``, whose folder is ``series`` if Slicer does not know it.
+        ``format`` says whether segments become an ``RTSTRUCT`` or a ``SEG``.
+        """
+        job = self.carry_job(node, like, **settings)
+        return job.finish(job.run(progress, cancel))
+
+    def carry_job(self, node: Node, like: Node, **settings: Any) -> CarryJob:
+        """``carry`` in steps, of which ``run`` may be left to another thread."""
+        self.ensure_packages()
+        return CarryJob(self.scene, node, like, **settings)
 
     def volume(self, node: Node) -> Volume:
         """A volume node as displayed. Under linear parents the array is the node's own."""
