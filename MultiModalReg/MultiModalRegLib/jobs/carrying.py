@@ -68,6 +68,8 @@ def _carry_volume(carriage: Carriage) -> str:
     )
     carriage.progress(1, "Writing")
     write(carried, carriage.output)
+    if volume.kind == "dose":
+        return f"a dose by {interpolation} interpolation"
     return "a label map" if interpolation == "labels" else f"a volume by {interpolation} interpolation"
 
 

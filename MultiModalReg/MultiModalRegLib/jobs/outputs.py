@@ -48,7 +48,7 @@ def check_series_output(folder: Path, outputs: Iterable[Path] = ()) -> None:
 
 
 def _is_read_with(output: Path, source: Path) -> bool:
-    """Whether an existing output is the input under any name, holds it, or is a DICOM image that may belong to it."""
+    """Whether an existing output is the input under any name, holds it, or is a DICOM file that may belong to it."""
     if not source.exists():
         return False
     named, output, source = source, output.resolve(), source.resolve()
@@ -58,9 +58,9 @@ def _is_read_with(output: Path, source: Path) -> bool:
         return False
     if not output.is_file() or (source if source.is_dir() else source.parent) not in output.parents:
         return False
-    from ..io.dicom.image_file import ImageFile
+    from ..io.dicom.derived import is_read_with
 
-    return ImageFile.open(output) is not None
+    return is_read_with(output, source)
 
 
 def input_error(output: Path) -> InputError:

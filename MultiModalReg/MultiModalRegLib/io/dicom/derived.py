@@ -20,8 +20,10 @@ from ...errors import InputError
 from ...geometry.background import measured
 from ...geometry.volume import Volume, checked_volume
 from ..atomic import checked_folder, replacing_folder
-from ..files import LPS_SIGNS, FilePath, contents
+from ..files import LPS_SIGNS, FilePath, contents, reading
+from . import structure_objects
 from .frames import normal_of
+from .image_file import ImageFile
 from .objects import (
     MAKER,
     code,
@@ -33,6 +35,7 @@ from .objects import (
     slice_axes,
     take_over,
 )
+from .scanning import walk
 from .source import Source, source_of
 
 _OWN_NAME = re.compile(r"(slice\d{5,}|rtstruct|seg|rtdose)\.dcm")
@@ -85,6 +88,20 @@ def check_series_folder(folder: FilePath, *inputs: Volume) -> None:
             raise InputError(f"{folder} holds other files, such as {path.name}. Give a new or an empty folder.")
         if series in in_use:
             raise InputError(f"{folder} holds an input series. Give a new or an empty folder.")
+
+
+def is_read_with(file: Path, source: Path) -> bool:
+    """Whether an existing file in the folder ``source``, or beside the DICOM file ``source``, may be read with it."""
+    if not structure_objects.find(file) and ImageFile.open(file) is None:
+        return False
+    with reading(file, Exception), warnings.catch_warnings(action="ignore"):
+        tags = pydicom.dcmread(file, force=True, specific_tags=["Modality", "Manufacturer"])
+    if tags.get("Modality") not in ("RTSTRUCT", "SEG", "RTDOSE"):
+        return True
+    if tags.get("Manufacturer") != MAKER:
+        return source.is_dir() or tags.Modality == "RTDOSE"  # A dose may have a file for each slice.
+    # What we carried earlier is whole in its file. A folder stands for it only if it holds no scan.
+    return source.is_dir() and not any(other != file and ImageFile.open(other) for other in walk(source))
 
 
 def _own_series(path: Path) -> str | None:

@@ -15,9 +15,7 @@ from .frames import normal_of
 from .objects import decimals, item, new_series, save_object, slice_axes, take_over, text
 from .source import Source, source_of
 
-# Many readers take the pixels for signed, or convert them through single precision.
-_HIGHEST_STORED = 2**24
-_MOST_VOXELS = 2**30 - 1
+_MOST_VOXELS = 2**31 - 1
 
 PointMap = Callable[[np.ndarray], np.ndarray]
 
@@ -110,19 +108,19 @@ def _set_pixels(dataset: Dataset, gray: np.ndarray) -> None:
     signed = dataset.DoseType == "ERROR"
     if ends.min() < -0.05 * ends.max() and not signed:  # Less than that is the ringing of cubic interpolation.
         raise InputError("The dose has negative values, which DICOM allows only for a difference of doses.")
-    (dataset.DoseGridScaling,) = decimals([np.abs(ends).max() / _HIGHEST_STORED or 1])
-    pixels = np.empty(gray.shape, "<i4" if signed else "<u4")
+    # Sixteen bits resolve 80 Gy to about 1 mGy. Not every program reads 32.
+    pixels = np.empty(gray.shape, "<i2" if signed else "<u2")
+    limits = np.iinfo(pixels.dtype)
+    (dataset.DoseGridScaling,) = decimals([np.abs(ends).max() / limits.max or 1])
     for stored, plane in zip(pixels, gray, strict=True):
-        stored[:] = np.rint(_finite(plane) / float(dataset.DoseGridScaling)).clip(
-            None if signed else 0, _HIGHEST_STORED
-        )
+        stored[:] = np.rint(_finite(plane) / float(dataset.DoseGridScaling)).clip(limits.min, limits.max)
     dataset.update(
         item(
             SamplesPerPixel=1,
             PhotometricInterpretation="MONOCHROME2",
-            BitsAllocated=32,
-            BitsStored=32,
-            HighBit=31,
+            BitsAllocated=16,
+            BitsStored=16,
+            HighBit=15,
             PixelRepresentation=int(signed),
         )
     )

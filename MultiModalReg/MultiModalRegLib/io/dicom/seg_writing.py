@@ -75,6 +75,7 @@ def write(structures: Structures, path: FilePath, scan: Volume) -> None:
 def _header(structures: Structures, source: Source, scan: Volume) -> Dataset:
     description = f"Registered {structures.label or 'segments'}"
     dataset = new_series(SegmentationStorage, "SEG", text(description), study=source, frame=source)
+    del dataset.Laterality
     axes, organisation = slice_axes(scan), new_uid()
     (spacing,) = decimals([abs(scan.ijk_to_ras[:3, 2] * LPS_SIGNS @ normal_of(axes))])
     measures = item(PixelSpacing=decimals(scan.spacing_mm[1::-1]), SliceThickness=spacing, SpacingBetweenSlices=spacing)
