@@ -80,3 +80,11 @@ def test_a_changed_setting_is_still_noticed(released, model):
     Path("m.csv").write_text(Path("m.csv").read_text().replace("affine", model, 1))
     assert run("batch m.csv --output out") == 1
     assert [row["verdict"] for row in summary().values()] == ["error", "check", "check"]
+
+
+def test_a_row_whose_transform_another_row_starts_from_resumes(released):
+    Path("m.csv").write_text(
+        "id,fixed,moving,model,initial\np1,Lee.nrrd,b (2).nrrd,affine\np2,a,b,,out/p1/transform.h5"
+    )
+    run("batch m.csv --output out")
+    assert summary()["p1"]["verdict"] == "check"

@@ -138,6 +138,13 @@ def test_only_the_body_counts_with_its_dark_inside():
     assert mmr.evaluate(bend(150), shell).jacobian.folded_share > 0
 
 
+def test_a_mask_of_two_far_voxels_is_all_that_counts():
+    mask = mmr.Volume(np.zeros((99, 99, 99), bool), IDENTITY)
+    mask.array[0, 0, 0] = mask.array[98, 98, 98] = True
+    motion = mmr.evaluate(np.diag([2, 1, 1, 1]), fixed_mask=mask).motion
+    assert (motion.mean_mm, motion.max_mm) == (49, 98)
+
+
 @pytest.mark.parametrize(
     ("offsets_mm", "verdict", "words"),
     [

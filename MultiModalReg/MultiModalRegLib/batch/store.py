@@ -136,7 +136,8 @@ class Store:
 
     def publish(self, name: str, stage: Path, record: StoredRecord) -> None:
         """Move the files from ``stage`` into place, and remove the batch's own that the record does not list."""
-        self.check(name, record.outputs)
+        staged = [file for file in record.outputs if (stage / file).exists()]
+        self.check(name, staged)
         folder, own = self.folder / name, self._own_files(name, self.record(name))
         folder.mkdir(exist_ok=True)
         with replacing(self._record_file(name)) as draft:
@@ -144,7 +145,7 @@ class Store:
         for file in own.keys() - record.outputs.keys():
             if not self._is_input(folder / file):
                 (folder / file).replace(stage / f"old-{file}")
-        for file in [file for file in record.outputs if (stage / file).exists()]:
+        for file in staged:
             if (stage / file).is_dir() and (folder / file).exists():
                 (folder / file).replace(stage / f"old-{file}")
             (stage / file).replace(folder / file)

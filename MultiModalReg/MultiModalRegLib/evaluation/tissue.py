@@ -6,9 +6,9 @@ import numpy as np
 
 from ..errors import InputError
 from ..geometry.background import measured, padding_value
+from ..geometry.boxes import cropped
 from ..geometry.matrices import affine, map_points
 from ..geometry.volume import Volume
-from ..masks.regions import marked_on
 from ..transforms.base import Transform
 from ..transforms.resampling import resample
 
@@ -34,10 +34,12 @@ def shared_tissue(
     transform: Transform, fixed: Volume, moving: Volume | None, mask: Volume | None, most_voxels: int, device: str
 ) -> Tissue:
     """The mask, or else the body, as far as the moving scan covers it. All of it if that scan covers none."""
-    coarse = _thinned(fixed, most_voxels)
-    marks = _body(coarse, padding_value(fixed)) if mask is None else marked_on(coarse, mask, "mask")
-    if not marks.any():
-        raise InputError("The mask covers nothing of the fixed scan. Does it belong to the moving one?")
+    if mask is None:
+        coarse = _thinned(fixed, most_voxels)
+        marks = _body(coarse, padding_value(fixed))
+    else:
+        coarse = _thinned_mask(mask, most_voxels)
+        marks = coarse.array
     if moving is not None:
         box = Volume(
             np.ones((1, 1, 1), np.uint8), moving.ijk_to_ras @ affine(np.diag(moving.size), (moving.size - 1) / 2)
@@ -45,6 +47,14 @@ def shared_tissue(
         covered = marks & (resample(box, transform, coarse, interpolation="labels", fill=0, device=device).array > 0)
         marks = covered if covered.any() else marks
     return Tissue(Volume(marks, coarse.ijk_to_ras))
+
+
+def _thinned_mask(mask: Volume, most_voxels: int) -> Volume:
+    region = cropped((mask.array != 0) & (mask.array == mask.array), mask.ijk_to_ras)
+    if region is None:
+        raise InputError("The fixed mask is empty. Mark its region with non-zero voxels, or leave it out.")
+    coarse = _thinned(region, most_voxels)
+    return coarse if coarse.array.any() else region
 
 
 def _thinned(volume: Volume, most_voxels: int) -> Volume:
