@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..io.tables import column_name
-from ..jobs.failures import printable
 from ..jobs.job import Outcome
 from .manifest import Row
 
@@ -40,6 +39,7 @@ _FIGURES = (
 )
 # The figures that say how far off a result is or may be.
 _ERRORS = ("landmark_error_mm", "surface_distance_mm", "uncertainty_mm")
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
@@ -102,5 +102,5 @@ def _cell(value: object) -> str:
     """Text that a spreadsheet would take for a formula gets the apostrophe that marks it as text."""
     if isinstance(value, float):
         return f"{value:z.2f}" if math.isfinite(value) else ""
-    text = "\n".join(map(printable, str(value).splitlines())).strip()
+    text = _CONTROL_CODES.sub(" ", str(value)).strip()
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text) else text
