@@ -11,6 +11,7 @@ from .summary import FILES, Entry, tally
 _HEADINGS = {"error": "No result", "failed": "Failed", "check": "To be checked", "good": "Good"}
 _FIGURES = {
     "landmark_error_mm": "landmarks {:.1f} mm off",
+    "framewise_displacement_mm": "{:.2f} mm from frame to frame",
     "dice": "Dice {:.2f}",
     "uncertainty_mm": "typical error under {:.1f} mm",
     "mean_motion_mm": "moved {:.1f} mm",

@@ -68,13 +68,13 @@ def text(words: str, x: float, y: float, anchor: str = "middle", **attributes: o
     return tag("text", words, x=x, y=y, text_anchor=anchor, **attributes)
 
 
-def curve(xs: np.ndarray, ys: np.ndarray) -> Html:
+def curve(xs: np.ndarray, ys: np.ndarray, colour: str = BLUE) -> Html:
     """A line through points of the picture, with a gap at each that is not finite."""
     known = np.isfinite(ys)
     pens = np.where(np.append(False, known[:-1]), "L", "M")
     path = "".join(f"{pen}{x} {y}h0" for pen, x, y in zip(pens[known], xs[known], ys[known], strict=True))
     return tag(
-        "path", d=path, stroke=BLUE, stroke_width=2, stroke_linecap="round", stroke_linejoin="round", fill="none"
+        "path", d=path, stroke=colour, stroke_width=2, stroke_linecap="round", stroke_linejoin="round", fill="none"
     )
 
 

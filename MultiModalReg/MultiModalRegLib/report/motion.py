@@ -11,7 +11,7 @@ from ..evaluation.verdict import Verdict
 from ..io.files import FilePath
 from ..motion.result import MotionCorrection
 from ..transforms.linear import LinearTransform
-from .charts import BLUE, BOTTOM, LEFT, RIGHT, TOP, Scale, chart, text
+from .charts import BLUE, BOTTOM, LEFT, RIGHT, TOP, Scale, chart, curve, text
 from .document import Part, Report, assemble, inputs, pictures
 from .overlays import fusion, labelled
 from .page import Html, badge, section, table, tag
@@ -110,12 +110,10 @@ def _lines(title: str, unit: str, curves: Mapping[str, np.ndarray], marked: Iter
     x = Scale(0, max(values.shape[1] - 1, 8), LEFT, RIGHT)
     y = Scale.around(np.append(values, 0), BOTTOM, TOP)
     content = [tag("path", d="".join(f"M{x(n)} {BOTTOM}v-10" for n in marked), stroke=_DOUBTED, stroke_width=3)]
-    for row, ((name, curve), colour) in enumerate(zip(curves.items(), _COLOURS, strict=False)):
-        known = np.flatnonzero(np.isfinite(curve))
-        points = " ".join(f"{across},{up}" for across, up in zip(x(known), y(curve[known]), strict=True))
-        content.append(tag("polyline", points=points, fill="none", stroke=colour, stroke_width=1.5))
+    for row, ((name, each), colour) in enumerate(zip(curves.items(), _COLOURS, strict=False)):
+        content.append(curve(x(np.arange(len(each))), y(each), colour))
         content.append(text(name, RIGHT + 14, TOP + 14 + 22 * row, "start", fill=colour, font_size=16))
-    return Html(chart(title, x, "Frame", y, unit, *content).replace("<svg ", '<svg style="height: auto" ', 1))
+    return Html(chart(title, x, "Frame", y, unit, *content))
 
 
 def _frames(correction: MotionCorrection) -> Part:
