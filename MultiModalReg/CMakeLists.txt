@@ -174,6 +174,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/measures/__init__.py
   MultiModalRegLib/measures/ascent.py
   MultiModalRegLib/measures/convergence.py
+  MultiModalRegLib/measures/local_gain.py
   MultiModalRegLib/measures/measures.py
   MultiModalRegLib/mosaicing/__init__.py
   MultiModalRegLib/mosaicing/calibration.py
@@ -335,6 +336,7 @@ set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/compute/kernels/field.cu
   MultiModalRegLib/compute/kernels/lattice.cu
   MultiModalRegLib/compute/kernels/maths.cuh
+  MultiModalRegLib/compute/kernels/measure_local_gain.cuh
   MultiModalRegLib/compute/kernels/moments.cuh
   MultiModalRegLib/compute/kernels/nodes.cuh
   MultiModalRegLib/compute/kernels/parzen.cuh

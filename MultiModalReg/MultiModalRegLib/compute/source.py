@@ -18,6 +18,7 @@ _FILES = (
     "parzen.cuh",
     "moments.cuh",
     "patches.cuh",
+    "measure_local_gain.cuh",
     "ascent.cuh",
     "climb.cu",
     "field.cu",

@@ -86,7 +86,7 @@ def write(series: TimeSeries, arrays: Iterable[np.ndarray], dtype: np.dtype, pat
         f'units: "" "" "" "{unit}"',
         f"DataNodeClassName:=vtkMRML{'LabelMap' if grid.kind == 'labels' else 'Scalar'}VolumeNode",
         f"axis 3 index type:={'text' if timing.numbers is None else 'numeric'}",
-        f"axis 3 index values:={' '.join(quote(value, safe='+') for value in timing.values)}",
+        f"axis 3 index values:={' '.join(map(_escaped, timing.values))}",
         f"{itk_images.NOTE_KEY}:={note_for(grid)}",
     ]
     with path.open("wb") as file:
@@ -94,6 +94,11 @@ def write(series: TimeSeries, arrays: Iterable[np.ndarray], dtype: np.dtype, pat
         with packing(file) as stream:
             for array in arrays:
                 stream.write(array.astype(dtype.newbyteorder("<"), copy=False).tobytes())
+
+
+def _escaped(value: str) -> str:
+    """Slicer undoes this for these few signs, and for no others."""
+    return re.sub(r"""[%'<>"\s]""", lambda sign: quote(sign[0]), value)
 
 
 def _sizes(fields: dict[str, str]) -> list[int]:

@@ -86,7 +86,7 @@ class StoredFrames:
 
     def _finish(self, file: IO[bytes]) -> None:
         if self.deflated:
-            file.read(_PIECE_BYTES)  # Reaching the end makes gzip compare its checksum.
+            file.read(1)  # Reaching the end makes gzip compare its checksum.
 
 
 def too_many_axes(size: Sequence[int]) -> InputError:
