@@ -25,7 +25,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 from pydicom import uid as uids
-from Testing.io import samples, scanner
+from Testing.io import samples, scanner, transform_samples
 from Testing.io.scanner import noise, save, series
 from Testing.radiotherapy import samples as structures
 
@@ -104,9 +104,11 @@ SEEDS = {
         lambda f: samples.written(f / "p.csv", 'label,r,a,s,defined\n"A, b",1.5,2,3,1\nB,4,-5,6,1\n'),
         lambda f: samples.written(f / "p.fcsv", "# CoordinateSystem = LPS\n1,1.5,2,3,0,0,0,1,1,1,0,A,,,2,0\n"),
     ],
+    **transform_samples.SEEDS,
 }
 READERS = {"points": lambda path: (points := read_points(path)).text_with(points.ras), "undo": mmr.read_undo}
 READERS |= dict.fromkeys(("rtstruct", "seg", "layers"), structures.use)
+READERS |= dict.fromkeys(transform_samples.SEEDS, transform_samples.use)
 
 
 def mutated(content, rng):
