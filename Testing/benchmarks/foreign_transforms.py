@@ -35,7 +35,16 @@ ELASTIX_RUNS = {
         ("rigid", {}),
         ("bspline", {"Transform": "RecursiveBSplineTransform", "HowToCombineTransforms": "Add"}),
     ],
-    "B-spline of order 1": [("bspline", {"BSplineTransformSplineOrder": "1"})],
+    "B-spline of order 1": [
+        (
+            "bspline",
+            {
+                "BSplineTransformSplineOrder": "1",
+                "Metric": "AdvancedMeanSquares",
+                "Registration": "MultiResolutionRegistration",
+            },
+        )
+    ],
     "ITK's own file": [("rigid", {"ITKTransformOutputFileNameExtension": "h5"})],
 }
 

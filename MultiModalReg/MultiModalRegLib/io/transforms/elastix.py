@@ -134,8 +134,8 @@ def _parts(file: _Parameters) -> list[Part]:
         numbers = file.numbers("TransformParameters", 12)
         return [_centred(file, expm(numbers[:9].reshape(3, 3).clip(-100, 100)), numbers[9:])]
     if kind == "AffineDTITransform":
-        matrix_and_shift = file.numbers("MatrixTranslation", 12)
-        return [_centred(file, matrix_and_shift[:9].reshape(3, 3), matrix_and_shift[9:])]
+        columns = file.numbers("MatrixTranslation", 12).reshape(4, 3).T
+        return [_centred(file, columns[:, :3], columns[:, 3])]
     if kind == "SplineKernelTransform" and file.text("SplineKernelType", "ThinPlateSpline") == "ThinPlateSpline":
         sources = file.numbers("FixedImageLandmarks", len(numbers) // 3 * 3)
         ends = (

@@ -76,7 +76,9 @@ def _read_with_itk(path: Path) -> tuple[Displacements, dict[str, str]]:
         itk_images.check_complete(path, fields, offset, 3 * math.prod(shape) * dtype.itemsize)
         image = reader.Execute()
         vectors = checked_finite(flipped(sitk.GetArrayViewFromImage(image)))
-        notes = {key: image.GetMetaData(key).strip() for key in image.GetMetaDataKeys()}
+        notes = {
+            key: image.GetMetaData(key).strip() for key in (_SLICERS_KEY, "intent_code") if image.HasMetaDataKey(key)
+        }
         return Displacements(vectors, itk_images.ijk_to_ras_of(image)), notes
 
 
