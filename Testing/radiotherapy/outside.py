@@ -63,7 +63,11 @@ def by_plastimatch(path, scan, *flags):
         shutil.copy(path, Path(folder, "in", "object.dcm"))
         subprocess.run(["plastimatch", "convert", "--input", "in", *flags], cwd=folder, check=True, capture_output=True)
         images = {file.stem: sitk.ReadImage(file) for file in Path(folder).rglob("*.mha")}
-    return {name: mmr.Volume(sitk.GetArrayFromImage(each), itk_ijk_to_ras(each)) for name, each in images.items()}
+    return {name: volume_of(image) for name, image in images.items()}
+
+
+def volume_of(image):
+    return mmr.Volume(sitk.GetArrayFromImage(image), itk_ijk_to_ras(image))
 
 
 def mean_dose(dose, mask):
@@ -78,9 +82,14 @@ def figures(fixed, moving, structures, transform, folder):
         command("apply", transform, source, "--like", fixed, "--output", outputs[kind], "--overwrite")
     target, origin = mmr.read_volume(fixed), mmr.read_volume(moving)
     doses = mmr.read_volume(sources["RTDOSE"]), mmr.read_volume(outputs["RTDOSE"])
-    (theirs,) = by_plastimatch(outputs["RTDOSE"], fixed, "--output-dose-img", "dose.mha").values()
+    # plastimatch takes every dose and contour for axial.
+    axial = np.allclose(np.abs(np.diag(target.ijk_to_ras)[:3]), target.spacing_mm)
+    if axial:
+        (theirs,) = by_plastimatch(outputs["RTDOSE"], fixed, "--output-dose-img", "dose.mha").values()
+    else:
+        theirs = volume_of(sitk.ReadImage(outputs["RTDOSE"], sitk.sitkFloat32))
     difference = np.abs(mmr.resample(replace(theirs, kind="dose"), like=doses[1]).array - doses[1].array).max()
-    yield "RTDOSE", outputs["RTDOSE"], [("largest difference from plastimatch's reading, Gy", difference, 0, 0.01)]
+    yield "RTDOSE", outputs["RTDOSE"], [("largest difference from the outside reader, Gy", difference, 0, 0.01)]
 
     seg = highdicom.seg.segread(outputs["SEG"])
     frames = seg.get_pixels_by_source_instance(
@@ -88,7 +97,7 @@ def figures(fixed, moving, structures, transform, folder):
     )
     outside = {"SEG": {each.SegmentLabel: frames[..., n] > 0 for n, each in enumerate(seg.SegmentSequence)}}
     outside["RTSTRUCT"] = {}
-    if np.allclose(np.abs(target.ijk_to_ras[:3, :3]).max(axis=0), target.spacing_mm):  # plastimatch is axial only.
+    if axial:
         masks = by_plastimatch(outputs["RTSTRUCT"], fixed, "--output-prefix", "masks")
         outside["RTSTRUCT"] = {name: mmr.resample(mask, like=target).array > 0 for name, mask in masks.items()}
     for kind, masks in outside.items():

@@ -115,6 +115,23 @@ def test_what_leaves_the_scan_is_cut_off_and_named(read, scans, form):
     assert cut_off(structures, up, scans["same"]) == ["Half", "Out"]
 
 
+def test_a_deformation_finer_than_the_search_for_the_box(read):
+    like = mmr.Volume(np.broadcast_to(0, (40, 400, 400)), affine(shift=(-200, -200, 10)))
+    field = np.zeros((3, 3, 801, 3))
+    field[..., 0] = 9 * np.sin(np.arange(-200, 200.1, 0.5) * np.pi / 12.5) ** 2 * (np.arange(801) < 800)
+    ripple = mmr.FieldTransform(field, affine(np.diag([0.5, 100, 100]), (-200, -100, -70)))
+    (carried,) = mmr.carry_structures(read({"A": ball(6.3)}), ripple, like=like, form="voxels")
+    near = centres(like)[12:28, 190:210, 170:230] * FLIP
+    inside = np.linalg.norm(ripple(near) - (0, 0, 30), axis=-1) < 6.3
+    assert carried.volume_ml == pytest.approx(inside.sum() / 1000, rel=0.03)
+
+
+def test_voxels_become_contours_that_give_them_back(sources, scans):
+    contours = mmr.carry_structures(sources["voxels"], like=scans["same"], form="contours")
+    for name in SHAPES:
+        assert dice(contours.mask(name).array, sources["voxels"].mask(name).array) > 0.99, name
+
+
 def test_cancel(sources, scans):
     with pytest.raises(mmr.Cancelled):
         mmr.carry_structures(sources["contours"], like=scans["same"], cancel=lambda: True)

@@ -69,8 +69,8 @@ def test_a_point_that_lies_nowhere(tmp_path, value):
 def test_a_structure_set_of_gigabytes(tmp_path):
     path = samples.structure_set(tmp_path)
     with path.open("r+b") as file:
-        file.truncate(2**29 + 1)
-    assert_refused_cheaply(path, "at most 512 MB")
+        file.truncate(2**28 + 1)
+    assert_refused_cheaply(path, "at most 256 MB")
 
 
 def test_more_layers_than_there_are(tmp_path):

@@ -65,6 +65,7 @@ def test_areas(read, ct, contours, area):
         pytest.param([4, 10], range(0, 20, 2), 4, id="two lone slices"),
         pytest.param([0, 4, 8, 12, 16], range(0, 20, 2), 20, id="every other slice drawn"),
         pytest.param([0, 5, 10, 15, 17.5, 20, 22.5, 25], [], 28.75, id="uneven slices"),
+        pytest.param([10, 11, 12, 13, 14], np.arange(0.3, 40, 2.5), 5, id="on finer slices than the others"),
         pytest.param([0, 3.27, 6.55, 9.8, 13.08], [], 16.35, id="rounded heights"),
     ],
 )

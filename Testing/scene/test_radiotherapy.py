@@ -98,7 +98,7 @@ def test_a_dose_is_zero_outside_its_grid(tmp_path, scene, logic, dose, like, tar
         assert gray[0, 0, 0] == 0
 
 
-def test_a_dose_that_slicer_loaded_keeps_its_unit_and_plan(tmp_path, session, scene, logic, like):
+def test_a_dose_that_slicer_loaded_keeps_its_unit_and_plan(tmp_path, scene, logic, like):
     path = objects.saved(objects.dose(DoseUnits="RELATIVE", StudyInstanceUID="1.2.5"), tmp_path / "dose.dcm")
     dose = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
     storage = scene.AddNode(slicer.vtkMRMLVolumeArchetypeStorageNode())
@@ -106,7 +106,7 @@ def test_a_dose_that_slicer_loaded_keeps_its_unit_and_plan(tmp_path, session, sc
     storage.SetSingleFile(True)
     dose.SetAndObserveStorageNodeID(storage.GetID())
     assert storage.ReadData(dose)
-    logic.carry(dose, like, path=tmp_path / "out.dcm", series=tmp_path / "target")
+    logic.carry(logic.carry(dose, like).node, like, path=tmp_path / "out.dcm", series=tmp_path / "target")
     tags = pydicom.dcmread(tmp_path / "out.dcm")
     assert (tags.DoseUnits, tags.DoseSummationType) == ("RELATIVE", "PLAN")
     assert mmr.read_volume(tmp_path / "out.dcm").array.max() == pytest.approx(59.6, abs=0.4)

@@ -8,7 +8,8 @@ import numpy as np
 
 SAME_PLANE_MM = 0.04
 _THICKEST_SLICE_MM = 10.5
-_MOST_PLANES = 4096
+MOST_PLANES = 4096
+_ROUNDING = 0.05
 # A slice that was left out makes a gap of twice the spacing. A change of spacing makes one of at most 1.5 times.
 _WIDEST_CLOSED_GAP = 1.75
 
@@ -24,7 +25,7 @@ def distinct_heights(heights: np.ndarray, tolerance: float = SAME_PLANE_MM) -> t
 def on_lattice(heights: np.ndarray, step: float) -> bool:
     """Whether all gaps between ascending heights are whole steps, as far as rounded positions tell."""
     steps = np.diff(heights) / step
-    return bool((np.abs(steps - np.maximum(np.rint(steps), 1)) < 0.05).all())
+    return bool((np.abs(steps - np.maximum(np.rint(steps), 1)) < _ROUNDING).all())
 
 
 def slabs_around(heights: np.ndarray, spacing: float | np.ndarray) -> np.ndarray:
@@ -41,9 +42,13 @@ def likely_spacings(heights: np.ndarray, known_heights: np.ndarray) -> np.ndarra
 
     ``known_heights`` are those of all slices that are known to exist, such as the ones of other structures.
     """
-    found = [spacings for each in (heights, known_heights) if (spacings := regular_spacings(heights, each)) is not None]
-    if found:
-        return np.max(found, axis=0)
+    own, known = regular_spacings(heights, heights), regular_spacings(heights, known_heights)
+    if own is not None and known is not None:
+        gaps = np.diff(heights)
+        beside = np.abs(np.array([np.append(gaps, 0), np.insert(gaps, 0, 0)]) / own - 1).min(axis=0) < _ROUNDING
+        return np.where(beside, own, np.maximum(own, known))
+    if own is not None or known is not None:
+        return known if own is None else own
     narrowest = np.diff(known_heights).min(initial=np.inf)
     return np.full(len(heights), narrowest) if narrowest < _THICKEST_SLICE_MM else None
 
@@ -51,7 +56,7 @@ def likely_spacings(heights: np.ndarray, known_heights: np.ndarray) -> np.ndarra
 def regular_spacings(heights: np.ndarray, slices: np.ndarray) -> np.ndarray | None:
     """For each height, the nearest gap among the slices that occurs three times in a row, if any does."""
     gaps = np.diff(slices)
-    repeats = np.abs(np.diff(gaps)) < 0.05 * gaps[1:]
+    repeats = np.abs(np.diff(gaps)) < _ROUNDING * gaps[1:]
     middles = np.flatnonzero(repeats[:-1] & repeats[1:] & (gaps[1:-1] < _THICKEST_SLICE_MM)) + 1
     if not middles.size:
         return None
@@ -70,11 +75,11 @@ def even_planes(slabs: np.ndarray) -> tuple[float, float, np.ndarray]:
     heights, thicknesses = slabs[:, 1], slabs[:, 2] - slabs[:, 0]
     step = float(np.median(thicknesses))
     span = heights[-1] - heights[0]
-    if np.ptp(thicknesses) < 0.1 * step and on_lattice(heights, step) and span < _MOST_PLANES * step:
+    if np.ptp(thicknesses) < 0.1 * step and on_lattice(heights, step) and span < MOST_PLANES * step:
         count = int(np.rint(np.diff(heights) / step).sum()) + 1
         first, step = heights[0], span / (count - 1) if count > 1 else step
     else:
         span = slabs[-1, 2] - slabs[0, 0]
-        count = min(round(2 * span / max(thicknesses.min(), step / 2)), _MOST_PLANES)
+        count = min(round(2 * span / max(thicknesses.min(), step / 2)), MOST_PLANES)
         first, step = slabs[0, 0] + span / count / 2, span / count
     return float(first), float(step), slab_at(slabs, first + step * np.arange(count))

@@ -12,13 +12,14 @@ import numpy as np
 from ..errors import InputError
 from .boxes import box_around, box_of, empty_grid, grid_in, index_of, shared_box
 from .contours import Contours
+from .headers import mask_doubts
 from .matrices import affine, map_points
 from .polygons import FULL
-from .slabs import even_planes
+from .slabs import MOST_PLANES, even_planes
 from .volume import Volume, checked_volume
 
 MOST_STRUCTURES = 10_000
-_PIXELS_ACROSS = 512
+_PIXEL_MM, _FEWEST_PIXELS, _MOST_VOXELS = 0.25, 128, 1 << 26
 _MOST_LISTED = 60
 _OTHER_FRAME = "Its structures were drawn in another frame of reference than its scan's. Do they belong to this scan?"
 
@@ -124,7 +125,7 @@ class Structures(Sequence[Structure]):
                 raise InputError(f"{structure.name!r} cannot be used: {structure.fault}. Choose others by name.")
         if len({structure.frame for structure in chosen if structure.frame}) > 1:
             raise InputError("The structures belong to scans in different frames of reference. Choose them by name.")
-        return replace(self, members=tuple(structure for structure in self if structure in chosen))
+        return replace(self, members=tuple(filter(set(chosen).__contains__, self)))
 
     def mask(self, *names: str, like: Volume | None = None) -> Volume:
         """The voxels whose centre is in any of the named structures, or in any at all, on the grid of ``like``."""
@@ -138,7 +139,7 @@ class Structures(Sequence[Structure]):
         for box, inside in filter(None, (structure.on(grid) for structure in chosen)):
             voxels[index_of(box)] |= inside
         frames = {getattr(grid.source, "frame", ""), *(structure.frame for structure in chosen)} - {""}
-        return _labels_on(grid, voxels, (_OTHER_FRAME,) * (len(frames) > 1))
+        return self._labels_on(grid, voxels, (_OTHER_FRAME,) * (len(frames) > 1))
 
     def labels(self, like: Volume | None = None) -> Volume:
         """A label map with each structure's number. Where structures overlap, the smaller one shows."""
@@ -147,24 +148,29 @@ class Structures(Sequence[Structure]):
         parts = [(structure.number, *part) for structure in self if (part := structure.on(grid))]
         for number, box, inside in sorted(parts, key=lambda part: -np.count_nonzero(part[2])):
             np.copyto(voxels[index_of(box)], number, where=inside)
-        return _labels_on(grid, voxels)
+        return self._labels_on(grid, voxels)
 
     def layers(self, preferred: Sequence[int] | None = None) -> list[int]:
         """For each structure a layer in which it overlaps no other. Regions must be voxels of ``grid``."""
         grid = self._grid(None)
-        layers: list[int] = []
         parts = [structure.on(grid) for structure in self]
+        boxes = np.array([part[0] if part else np.zeros((2, 3), int) for part in parts]).reshape(-1, 2, 3)
+        layers = np.array(preferred or [0] * len(parts), int)
         for index, part in enumerate(parts):
-            layer = preferred[index] if preferred else 0
-            while any(_overlap(part, other) for other, its in zip(parts, layers, strict=False) if its == layer):
-                layer += 1
-            layers.append(layer)
+            near = ((boxes[:index, 0] < boxes[index, 1]) & (boxes[:index, 1] > boxes[index, 0])).all(axis=1)
+            while any(_overlap(part, parts[n]) for n in np.flatnonzero(near & (layers[:index] == layers[index]))):
+                layers[index] += 1
         return np.unique(layers, return_inverse=True)[1].tolist()
 
     def _grid(self, like: Volume | None) -> Volume:
         if like is not None:
             return checked_volume(like, "reference volume")
         return self.grid or _grid_around([each.region for each in self if each.region is not None])
+
+    def _labels_on(self, grid: Volume, voxels: np.ndarray, doubts: tuple[str, ...] = ()) -> Volume:
+        if self.grid is not None:
+            doubts += self.grid.doubts if grid is self.grid else mask_doubts(grid, self.grid)
+        return Volume(voxels, grid.ijk_to_ras, kind="labels", oriented=grid.oriented, forms=grid.forms, doubts=doubts)
 
     def _parts(self, text: str) -> list[str]:
         if any(_plain(text) == _plain(name) for name in self.names):
@@ -192,10 +198,6 @@ def checked_structures(structures: object) -> Structures:
     return structures
 
 
-def _labels_on(grid: Volume, voxels: np.ndarray, doubts: tuple[str, ...] = ()) -> Volume:
-    return Volume(voxels, grid.ijk_to_ras, kind="labels", oriented=grid.oriented, forms=grid.forms, doubts=doubts)
-
-
 def _inside(region: Volume) -> np.ndarray:
     return region.array if region.array.dtype == bool else region.array > FULL // 2
 
@@ -216,8 +218,9 @@ def _grid_around(regions: Sequence[Volume | Contours]) -> Volume:
         longest = max(stacks, key=lambda stack: len(stack.slabs))
         first, step, _ = even_planes(longest.slabs)
         extent = np.ptp(map_points(np.linalg.inv(longest.to_ras), corners), axis=0)
-        pixel = extent[:2].max() / _PIXELS_ACROSS
-        to_ras = longest.to_ras @ affine(np.diag([pixel, pixel, max(step, extent[2] / 4096)]), (0, 0, first))
+        step, width = max(step, extent[2] / MOST_PLANES), extent[:2].max()
+        pixel = max(min(_PIXEL_MM, width / _FEWEST_PIXELS), width * np.sqrt((extent[2] / step + 3) / _MOST_VOXELS))
+        to_ras = longest.to_ras @ affine(np.diag([pixel, pixel, step]), (0, 0, first))
     else:
         to_ras = regions[0].ijk_to_ras  # type: ignore[union-attr]
     ijk = map_points(np.linalg.inv(to_ras), corners)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from colorsys import hsv_to_rgb
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ def structures_in(layers: Sequence[Volume]) -> Structures:
         name = fields.get("Name") or fields.get("ID") or f"Label {number}"
         colour, codes = _colour(fields.get("Color", "")), codes_in(fields.get("Tags", ""))
         members.append(Structure(name, number, region, colour=colour, codes=codes, details=fields))
-    return Structures(tuple(members), grid=empty_grid(first.size, first.ijk_to_ras))
+    return Structures(tuple(members), grid=replace(first, array=empty_grid(first.size, first.ijk_to_ras).array))
 
 
 def _described(header: Iterable[tuple[str, str]], layers: int) -> list[dict[str, str]]:

@@ -1,6 +1,6 @@
 """How much of each voxel of a grid a region covers, once it is carried there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -11,11 +11,12 @@ from ..geometry.matrices import affine, map_points
 from ..geometry.polygons import FULL
 from ..geometry.volume import Volume
 from ..transforms.base import Transform
+from ..transforms.linear import LinearTransform
 from ..transforms.resampling import resample
 
-_CELLS = 32
+_CELLS, _CELLS_IN_A_BOX = 32, 16
 _CURVED_SHARE = 0.25
-_MOST_SAMPLES = 1 << 27
+_MOST_SAMPLES, _MOST_SAMPLES_ALONG = 1 << 27, 32
 # A shift by exactly half a voxel would cover the voxels on both sides of a face alike.
 _NUDGE = np.array([0.0011, 0.0013, 0.0017])
 
@@ -27,27 +28,25 @@ class Passage:
     transform: Transform
     grid: Volume
     device: str = "auto"
+    cells: int = _CELLS
 
     @cached_property
     def _nodes(self) -> tuple[list[np.ndarray], np.ndarray]:
         """The voxel coordinates of a coarse lattice along each axis, and the mapped RAS of its nodes as [i, j, k]."""
-        along = [np.linspace(-0.5, count - 0.5, min(_CELLS, count) + 1) for count in self.grid.size]
+        along = [np.linspace(-0.5, count - 0.5, min(self.cells, count) + 1) for count in self.grid.size]
         ijk = np.stack(np.meshgrid(*along, indexing="ij"), axis=-1)
         return along, self.transform(map_points(self.grid.ijk_to_ras, ijk))
 
     @cached_property
-    def _fit(self) -> tuple[np.ndarray, float]:
-        """The matrix from the grid's voxels that is closest to the transform, and its largest error in millimetres."""
-        along, mapped = self._nodes
-        ijk = np.stack(np.meshgrid(*along, [1.0], indexing="ij"), axis=-1).reshape(-1, 4)
-        rows = np.linalg.solve(ijk.T @ ijk, ijk.T @ mapped.reshape(-1, 3))
-        return np.vstack([rows.T, (0, 0, 0, 1)]), float(np.abs(ijk @ rows - mapped.reshape(-1, 3)).max())
+    def _steps_mm(self) -> np.ndarray:
+        """Where a step along each axis of the grid leads, on average, as columns."""
+        mapped = self._nodes[1]
+        spans = [(mapped.take(-1, axis) - mapped.take(0, axis)).mean(axis=(0, 1)) for axis in range(3)]
+        return np.transpose(spans) / self.grid.size
 
-    @cached_property
+    @property
     def matrix(self) -> np.ndarray | None:
-        """That of the transform, if it is linear over the grid."""
-        fit, error_mm = self._fit
-        return fit @ np.linalg.inv(self.grid.ijk_to_ras) if error_mm < 1e-6 else None
+        return self.transform.matrix if isinstance(self.transform, LinearTransform) else None
 
     @cached_property
     def _cells(self) -> tuple[np.ndarray, np.ndarray]:
@@ -83,17 +82,34 @@ class Passage:
         shares = np.zeros(region.size[::-1] + 2, np.uint8)  # With a margin, for the surface to fade out in.
         np.multiply(region.array, np.uint8(FULL if region.array.dtype == bool else 1), out=shares[1:-1, 1:-1, 1:-1])
         source = Volume(shares, region.ijk_to_ras @ affine(shift=_NUDGE - 1))
-        if (box := self.box_for(source.corners_ras)) is None:
-            return None
-        part = grid_in(self.grid, box)
-        if pixel_mm is not None:
-            part = _divided(part, [*np.ceil(part.size[:2] * part.spacing_mm[:2] / pixel_mm), part.size[2]])
+        box = self._tight_box(source.corners_ras)
+        while box is not None:
+            cover = self._sampled(source, grid_in(self.grid, box), pixel_mm)
+            if self.matrix is not None:
+                return cover
+            # A deformation may have finer detail than the lattice. Then the region runs into a side of its box.
+            reached = np.array([[cover.array.take(end, axis).any() for axis in (2, 1, 0)] for end in (0, -1)])
+            wider = (box + reached * [[-1], [1]] * (np.ptp(box, axis=0) // 4 + 2)).clip(0, self.grid.size)
+            if np.array_equal(wider, box):
+                return cover
+            box = wider
+        return None
 
+    def _tight_box(self, corners_ras: np.ndarray) -> np.ndarray | None:
+        box = self.box_for(corners_ras)
+        if box is None or self.matrix is not None:
+            return box
+        within = replace(self, grid=grid_in(self.grid, box), cells=_CELLS_IN_A_BOX).box_for(corners_ras)
+        return box if within is None else (box[0] + within + [[-1], [1]]).clip(0, self.grid.size)
+
+    def _sampled(self, source: Volume, part: Volume, pixel_mm: float | None) -> Volume:
+        if pixel_mm is not None:
+            sides_mm = part.size[:2] * part.spacing_mm[:2]
+            pixel_mm = max(pixel_mm, np.sqrt(sides_mm.prod() * part.size[2] / _MOST_SAMPLES))
+            part = _divided(part, [*np.ceil(sides_mm / pixel_mm), part.size[2]])
         # Where the new voxels are the larger, each is the mean of several samples.
-        to_source = np.linalg.solve(source.ijk_to_ras, self._fit[0]) @ np.linalg.solve(
-            self.grid.ijk_to_ras, part.ijk_to_ras
-        )
-        samples = np.ceil(np.linalg.norm(to_source[:3, :3], axis=0) - 0.4).clip(1, 16).astype(int)
+        steps = np.linalg.solve(source.ijk_to_ras[:3, :3], self._steps_mm) * part.spacing_mm / self.grid.spacing_mm
+        samples = np.ceil(np.linalg.norm(steps, axis=0) - 0.4).clip(1, _MOST_SAMPLES_ALONG).astype(int)
         while samples.max() > 1 and (samples * part.size).prod() > _MOST_SAMPLES:
             samples[samples.argmax()] -= 1
         fine = _divided(part, part.size * samples)

@@ -1,5 +1,6 @@
 """Carrying a segmentation or a dose, as displayed, onto another scan: into a new node, or into a file."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from ..errors import InputError
 from ..geometry.structures import Structures
 from ..geometry.volume import Volume
 from ..io.files import FilePath, as_path, checked_suffix, suffix_of
-from ..io.volumes import WRITABLE_SUFFIXES, is_image_file, read_input, write_volume
+from ..io.volumes import WRITABLE_SUFFIXES, read_input, write_volume
 from ..masks.carrying import carry_structures, cut_off
 from ..masks.structure_files import form_of, format_for, write_structures
 from ..transforms.resampling import resample
@@ -24,6 +25,8 @@ from .volumes import add_volume, checked_volume_node, placed
 CARRIED_CLASSES = ("vtkMRMLSegmentationNode", "vtkMRMLScalarVolumeNode")
 # SlicerRT marks its dose volumes so.
 _DOSE_ATTRIBUTE = "DicomRtImport.DoseVolume"
+# From a carried dose to the node whose file names its unit and its plan.
+_ORIGINAL = "MultiModalReg.OriginalDose"
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +65,14 @@ class CarryJob:
             if not self._content:
                 raise InputError(f"The segmentation {quoted(node)} has no segments.")
         else:
-            self._content = replace(placed(node, None, "dose").volume, kind="dose")
+            dose = placed(node, None, "dose").volume
+            if dose.modality not in ("", "RTDOSE"):
+                raise InputError(f"{quoted(node)} is a scan, not a dose. Resample it instead.")
+            self._content = replace(dose, kind="dose", modality="RTDOSE")
         self._path, self._format, self._device = path and as_path(path), format, device
-        self._series = self._original = None
+        self._series, self._original = None, dicom_file_of(node.GetNodeReference(_ORIGINAL) or node)
         if self._path and suffix_of(self._path) == ".dcm":
-            self._series, self._original = as_path(series) if series else dicom_file_of(like), dicom_file_of(node)
+            self._series = as_path(series) if series else dicom_file_of(like)
             if self._series is None:
                 raise InputError(
                     f"A DICOM object refers to the series of {quoted(like)}, whose files Slicer does not know. "
@@ -103,6 +109,7 @@ class CarryJob:
             node.SetAttribute(_DOSE_ATTRIBUTE, "1")
             if in_scene(self._scene, self._node):
                 fusion.copy_look(self._node, node)
+                node.SetNodeReferenceID(_ORIGINAL, (self._node.GetNodeReference(_ORIGINAL) or self._node).GetID())
         return Carried(node, names)
 
     def _dose(self, dose: Volume, scan: Volume, report: Progress) -> Volume:
@@ -121,18 +128,20 @@ class CarryJob:
         return carried
 
 
-def is_dose(node: Node) -> bool:
-    """Whether Slicer knows a volume node to be a dose."""
-    return bool(node.GetAttribute(_DOSE_ATTRIBUTE)) or placed(node, None).volume.modality == "RTDOSE"
-
-
 def dicom_file_of(node: Node) -> Path | None:
     """A file of the DICOM series that a node was loaded from, if it is still there."""
     uids = (node.GetAttribute("DICOM.instanceUIDs") or "").split()
     database, storage = getattr(slicer, "dicomDatabase", None), node.GetStorageNode()
     names = [database.fileForInstance(uids[0]) if uids and database else "", storage.GetFileName() if storage else ""]
-    paths = (Path(name) for name in names if name)
-    return next((path for path in paths if path.is_file() and not is_image_file(path)), None)
+    return next((path for path in map(Path, filter(None, names)) if _is_dicom(path)), None)
+
+
+def _is_dicom(path: Path) -> bool:
+    from ..io.dicom.image_file import PREFIX_BYTES, starts_like_dicom
+
+    with suppress(OSError), path.open("rb") as file:
+        return starts_like_dicom(file.read(PREFIX_BYTES))
+    return False
 
 
 def _same_scan(series: Path, node: Volume) -> Volume:

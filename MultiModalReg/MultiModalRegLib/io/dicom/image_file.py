@@ -128,7 +128,7 @@ class ImageFile:
         if self.syntax == DeflatedExplicitVRLittleEndian:
             complete = element.length >= pixel_bytes
         elif self.syntax in UncompressedTransferSyntaxes:
-            complete = self.size_bytes >= element.value_tell + pixel_bytes
+            complete = self.size_bytes >= max(element.value_tell + pixel_bytes, element.length)
         else:
             complete = self.size_bytes >= 8 * shape[0]
         if not complete:

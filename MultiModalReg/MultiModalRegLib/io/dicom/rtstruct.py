@@ -25,6 +25,7 @@ from .source import Source, source_of
 from .structure_tags import coded, codes_of, details_of, items_of, repeated, text_of
 
 _FURTHEST_MM = 100_000
+_MOST_POINTS = 1_000_000
 _FLAT_MM = 0.001
 _CONTOUR_DATA, _CONTOUR_TYPE = 0x30060050, 0x30060042
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
@@ -106,6 +107,8 @@ def _bytes(contour: Dataset, tag: int) -> bytes:
 
 def _points(contour: Dataset) -> np.ndarray:
     stored = _bytes(contour, _CONTOUR_DATA).rstrip(b"\\")
+    if stored.count(b"\\") >= 3 * _MOST_POINTS:
+        raise InputError(f"A contour has more than {_MOST_POINTS:,} points, which is the limit. Export it coarser.")
     numbers = np.fromiter(map(float, stored.split(b"\\") if stored else ()), float)
     if numbers.size % 3:
         raise ValueError(f"a contour has {numbers.size} coordinates, which are not whole points")

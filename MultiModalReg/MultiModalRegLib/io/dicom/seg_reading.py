@@ -46,10 +46,13 @@ def read(dataset: Dataset) -> Structures:
     kind = text_of(dataset, "SegmentationType")
     if kind not in ("BINARY", "FRACTIONAL", "LABELMAP"):
         raise InputError(f"Its segmentation type is {kind!r}. Export it as BINARY, FRACTIONAL or LABELMAP.")
+    if "ConcatenationUID" in dataset:
+        raise InputError("It is one part of a segmentation that is spread over several files. Export it as one file.")
     count, rows, columns = _checked_shape(dataset)
+    background = int(dataset.get("PixelPaddingValue") or 0)
     segments = {int(segment.SegmentNumber): segment for segment in items_of(dataset, "SegmentSequence")}
     if kind == "LABELMAP":
-        segments.pop(int(dataset.get("PixelPaddingValue") or 0), None)
+        segments.pop(background, None)
     grid, corners, slices = _placed(dataset, rows, columns)
     if kind == "LABELMAP":
         owners = [0] * count
@@ -57,16 +60,16 @@ def read(dataset: Dataset) -> Structures:
         owners = list(segments) * count
     else:
         owners = _each(dataset, "SegmentIdentificationSequence", lambda group: int(group.ReferencedSegmentNumber))
-        if not set(owners) <= segments.keys():
-            raise ValueError("a frame belongs to no segment that it lists")
 
     highest = int(dataset.get("MaximumFractionalValue") or FULL)
     pieces: dict[int, list[Piece]] = defaultdict(list)
     for pixels, owner, corner, planes in zip(_frames(dataset, count), owners, corners, slices, strict=True):
-        for number, box, voxels in _labelled(pixels) if kind == "LABELMAP" else _whole(pixels, owner):
+        for number, box, voxels in _labelled(pixels, background) if kind == "LABELMAP" else _whole(pixels, owner):
             shares = np.rint(voxels.clip(0, highest) * (FULL / highest)) if kind == "FRACTIONAL" else voxels
             kept = shares.astype(np.uint8 if kind == "FRACTIONAL" else bool)
             pieces[number] += [(box + np.append(corner, k), kept) for k in planes]
+    if not pieces.keys() <= segments.keys():
+        raise ValueError("some pixels belong to no segment that it lists")
     check_voxel_count(sum(math.prod(np.diff(_bounds(own), axis=0)[0].tolist()) for own in pieces.values() if own))
     shift = max(0, 1 - min(segments, default=1))
     members = (
@@ -196,9 +199,10 @@ def _whole(pixels: np.ndarray, number: int) -> Iterator[tuple[int, np.ndarray, n
         yield number, box, pixels[None][index_of(box)]
 
 
-def _labelled(pixels: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    for number, box in labelled_boxes(pixels[None]).items():
-        yield number, box, pixels[None][index_of(box)] == number
+def _labelled(pixels: np.ndarray, background: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    labels = pixels[None] ^ background  # Makes the background zero, and keeps all values apart.
+    for label, box in labelled_boxes(labels).items():
+        yield label ^ background, box, labels[index_of(box)] == label
 
 
 def _bounds(pieces: list[Piece]) -> np.ndarray:

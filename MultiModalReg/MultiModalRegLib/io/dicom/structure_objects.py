@@ -13,12 +13,11 @@ from ...errors import InputError
 from ...geometry.structures import Structures
 from ..archives import START_BYTES, Member, Scratch, Window, is_archive
 from ..files import reading
-from ..voxels import unpacking
 from . import rtstruct, seg_reading
 from .image_file import check_deflated_size, starts_like_dicom, structure_kind
 from .scanning import walk
 
-_MOST_RTSTRUCT_BYTES = 2**29
+_MOST_RTSTRUCT_BYTES = 2**28
 _PIXEL_DATA, _UNDEFINED_LENGTH = 0x7FE00010, 0xFFFFFFFF
 _DIRECTORY_CLASS = b"1.2.840.10008.1.3.10"
 
@@ -42,11 +41,13 @@ def find(path: Path, *, alone: bool = False) -> list[Entry]:
     with suppress(_OtherDicomError):
         for file in walk(path) if path.is_dir() else [path]:
             with reading(file):
-                if is_archive(file) and (file == path or file.suffix.lower() == ".gz"):
+                if file == path and is_archive(file):
                     entries += [(member.path, member) for member in scratch.unpack(file, wanted)]
-                    continue
-                with unpacking(file) as stream:
-                    entries += [(file, None)] * wanted(stream.read(START_BYTES))
+                elif file.suffix.lower() == ".gz":
+                    entries += [(file, member) for member in [scratch.unpack_single(file, wanted)] if member]
+                else:
+                    with file.open("rb") as stream:
+                        entries += [(file, None)] * wanted(stream.read(START_BYTES))
         return entries
     return []
 
@@ -67,7 +68,7 @@ def read(path: Path, member: Member | None) -> Structures:
     with reading(path, Exception), warnings.catch_warnings(action="ignore"), _opened(path, member) as stream:
         kind = structure_kind(stream.read(START_BYTES))
         if kind == "RTSTRUCT" and stream.seek(0, 2) > _MOST_RTSTRUCT_BYTES:
-            raise InputError("A structure set may have at most 512 MB. Export fewer structures in one file.")
+            raise InputError("A structure set may have at most 256 MB. Export fewer structures in one file.")
         check_deflated_size(stream)
         stream.seek(0)
         # Zeros after the last element would be read as empty elements, eight bytes at a time.
