@@ -1,4 +1,5 @@
 import gc
+import gzip
 import tempfile
 import zipfile
 
@@ -41,6 +42,7 @@ def test_gzipped_slices(tmp_path):
     samples.by_itk(tmp_path / "converted.nii.gz")
     for path in (tmp_path, tmp_path / "IM2.gz"):
         assert np.array_equal(mmr.read_volume(path).array, noise())
+    assert np.array_equal(mmr.read_volume(zipped(tmp_path, "abcdef", gzip.compress)).array, noise())
     (tmp_path / "IM1.gz").write_bytes((tmp_path / "IM1.gz").read_bytes()[:-20])
     with pytest.raises(mmr.InputError, match=r"IM1\.gz.*truncated"):
         mmr.read_volume(tmp_path)

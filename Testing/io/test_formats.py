@@ -118,6 +118,7 @@ def test_tiffs_that_are_no_volumes(tmp_path, description, cause):
         ("a.vtk", "VTK"),
         ("a.png", "picture"),
         ("a.7z", "archive"),
+        ("a.zip", "archive"),
     ],
 )
 def test_other_formats_are_named(tmp_path, name, cause):

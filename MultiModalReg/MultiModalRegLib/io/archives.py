@@ -4,10 +4,12 @@ They are unpacked, one after another, into a single nameless temporary file. So 
 system, and the system removes the data even after a kill.
 """
 
+import gzip
 import io
 import os
 import tarfile
 import tempfile
+import threading
 import weakref
 import zipfile
 import zlib
@@ -20,7 +22,7 @@ from typing import IO, Any
 
 from ..errors import InputError
 from .files import reading
-from .voxels import is_gzip, unpacking
+from .voxels import GZIP_START, is_gzip, unpacking
 
 MOST_FILES = 100_000
 MOST_BYTES = 2**33
@@ -29,6 +31,8 @@ MOST_RATIO, FREE_BYTES = 100, 2**28
 START_BYTES = 512
 _CHUNK_BYTES = 2**20
 _ZIP, _TAR = b"PK\3\4", b"ustar"
+_ONE_READER = threading.RLock()
+"""All the stretches of one file share its position."""
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError)
 
 
@@ -56,8 +60,9 @@ class Window(io.RawIOBase):
         left = self._size - self._place
         if left <= 0:
             return b""
-        self._file.seek(self._start + self._place)
-        data = self._file.read(left if size < 0 else min(size, left))
+        with _ONE_READER:
+            self._file.seek(self._start + self._place)
+            data = self._file.read(left if size < 0 else min(size, left))
         self._place += len(data)
         return data
 
@@ -96,7 +101,8 @@ class Scratch:
         """Those files of an archive whose first bytes are ``wanted``."""
         members = []
         with reading(path, *_DAMAGE):
-            for name, stream in self._entries(path):
+            for name, entry in self._entries(path):
+                stream: Any = gzip.GzipFile(fileobj=entry) if entry.peek(3).startswith(GZIP_START) else entry
                 start = stream.read(START_BYTES)
                 if wanted(start):
                     members.append(self._add(name, start, stream))
@@ -115,7 +121,7 @@ class Scratch:
         with reading(path, *_DAMAGE):
             return [name for name, _ in self._entries(path)]
 
-    def _entries(self, path: Path) -> Iterator[tuple[Path, IO[bytes]]]:
+    def _entries(self, path: Path) -> Iterator[tuple[Path, Any]]:
         self._packed += path.stat().st_size
         with unpacking(path) as stream:
             start = stream.read(START_BYTES)
@@ -127,7 +133,7 @@ class Scratch:
             else:
                 yield path, stream
 
-    def _zip_entries(self, path: Path) -> Iterator[tuple[Path, IO[bytes]]]:
+    def _zip_entries(self, path: Path) -> Iterator[tuple[Path, Any]]:
         with zipfile.ZipFile(path) as archive:
             for entry in archive.infolist():
                 self._count_file()
@@ -140,7 +146,7 @@ class Scratch:
                     with archive.open(entry) as stream:
                         yield _within(path, entry.filename), stream
 
-    def _tar_entries(self, path: Path, stream: IO[bytes]) -> Iterator[tuple[Path, IO[bytes]]]:
+    def _tar_entries(self, path: Path, stream: IO[bytes]) -> Iterator[tuple[Path, Any]]:
         with tarfile.open(fileobj=stream, mode="r:", tarinfo=_ShortTarInfo) as archive:
             for entry in archive:
                 self._count_file()

@@ -30,6 +30,7 @@ _OTHERS = (
     ("a microscope's image", ".lsm .czi .lif .nd2 .ims .oib .pic", _CONVERT.format("Fiji")),
     ("a Zarr or N5 store", ".zarr .n5", _CONVERT.format("Fiji")),
     ("an archive of another kind than zip, tar or gzip", ".7z .rar .bz2 .xz .zst .iso", _UNPACK),
+    ("an archive", ".zip .tar .tgz .tar.gz", "Give the archive that holds the images itself."),
     ("a picture without a voxel size", ".png .jpg .jpeg .bmp .gif .jp2 .webp", _STACK),
     ("a film", ".mp4 .avi .mov", _NO_VOLUME),
     ("raw voxels without a header", ".raw .zraw .raw.gz", "Give the .mhd or .nhdr file that describes them."),
@@ -51,7 +52,7 @@ def not_a_volume(path: Path, names: list[Path]) -> InputError:
         names = list(islice(files, _FILES_LOOKED_AT))
     inside = [name for name in names if name != path and not name.name.startswith(".")]
     readable = next(((name, entry) for name in inside if (entry := format_of(name))), None)
-    if other := _other(path):
+    if (other := _other(path)) and (path.is_dir() or not inside):
         message = f"{path} is {other[0]}, which cannot be read as a volume. {other[1]}"
     elif readable:
         remedy = "Give that file itself." if path.is_dir() else "Unpack it, and give that file."

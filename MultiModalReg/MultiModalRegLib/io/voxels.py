@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from ..errors import InputError
 from ..geometry.volume import MAX_VOXELS
 
+GZIP_START = b"\x1f\x8b\x08"
+
 _BEST_DEFLATE_RATIO = 1032
 _TRAILING_BYTES = 2**24
 _CHUNK_BYTES = 2**20
@@ -78,7 +80,7 @@ def check_gzip_end(path: Path, content_bytes: int) -> None:
 
 def is_gzip(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(3) == b"\x1f\x8b\x08"
+        return file.read(3) == GZIP_START
 
 
 @contextmanager

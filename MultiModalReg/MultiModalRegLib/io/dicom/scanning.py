@@ -10,6 +10,7 @@ from ...errors import InputError
 from ..archives import Member, Scratch, is_archive
 from ..atomic import DRAFT_PREFIX
 from ..files import reading
+from ..formats import format_of
 from .frames import Frame, frames_of
 from .image_file import PREFIX_BYTES, ImageFile, starts_like_dicom
 
@@ -56,22 +57,20 @@ def _rest_of_series(first: ImageFile, scratch: Scratch) -> Iterator[ImageFile]:
     if len(frames_of(first)) > 1 and not first.get("ConcatenationUID"):
         return
     paths = (path for path in sorted(first.path.parent.iterdir()) if path != first.path and _is_finished_file(path))
-    alike = []
-    for file in _images(_loose(paths, scratch)):
-        if file.series_uid in (first.series_uid, ""):
+    others = list(_images(_loose(paths, scratch)))
+    counts = Counter(file.series_uid for file in others)
+    for file in others:
+        # Slices that each have a series UID of their own may belong together too.
+        both_alone = not counts[first.series_uid] and counts[file.series_uid] == 1
+        if file.series_uid in (first.series_uid, "") or (both_alone and file.series_traits == first.series_traits):
             yield file
-        elif file.series_traits == first.series_traits:
-            alike.append(file)
-    # Slices that each have a series UID of their own may belong to it too.
-    counts = Counter(file.series_uid for file in alike)
-    yield from (file for file in alike if counts[file.series_uid] == 1)
 
 
 def _loose(paths: Iterable[Path], scratch: Scratch) -> Iterator[_Entry]:
     """Files as they are, or unpacked if they are gzipped slices. Archives of many files are opened only when named."""
     for path in paths:
-        member = scratch.unpack_single(path, _may_be_slice) if path.suffix.lower() == ".gz" else None
-        yield path, member
+        packed = path.suffix.lower() == ".gz" and not format_of(path)
+        yield path, scratch.unpack_single(path, _may_be_slice) if packed else None
 
 
 def _may_be_slice(start: bytes) -> bool:
