@@ -15,9 +15,9 @@ from Testing.compute.fixtures import centred, deformation, motion
 from trials import FLIP
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.geometry.boxes import blank
 from MultiModalRegLib.geometry.matrices import map_points
 from MultiModalRegLib.phantoms.torso import mr_ct_pair
-from MultiModalRegLib.transforms.grids import blank
 
 SHAPE = (30, 28, 34)
 RANDOM = np.random.default_rng(0)

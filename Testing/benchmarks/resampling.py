@@ -19,9 +19,9 @@ from Testing.io.outside_readers import mapped_by_itk, mapped_by_mrml
 from Testing.transforms.wild import wild_deformation
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.geometry.boxes import blank
 from MultiModalRegLib.geometry.matrices import map_points
 from MultiModalRegLib.phantoms.torso import mr_ct_pair
-from MultiModalRegLib.transforms.grids import blank
 from MultiModalRegLib.transforms.sampling import displacements
 
 RANDOM = np.random.default_rng(0)

@@ -33,7 +33,6 @@ def test_examples_run(page, written, tmp_path, monkeypatch):
     for name, view, truth in zip("abc", phantom.views, phantom.truths, strict=False):
         mmr.write_volume(replace(view, ijk_to_ras=truth.inverse().matrix @ view.ijk_to_ras), f"{name}.nrrd")
     blocks = re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    Path("ellipses.csv").write_text("".join(text for language, text in blocks if language == "csv"))
     names = {"fixed": pair.fixed, "moving": pair.moving, "views": phantom.views}
     for language, text in blocks:
         if language == "python":

@@ -10,10 +10,10 @@ import numpy as np
 
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
+from ..geometry.boxes import blank
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume, checked_volume
 from ..transforms.base import Transform
-from ..transforms.grids import blank
 from ..transforms.linear import LinearTransform, as_transform
 from . import check_findings
 from .labels import Labels, label_pair

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..compute.progress import Progress
 from ..errors import InputError
-from ..geometry.boxes import empty_grid
+from ..geometry.boxes import blank
 from ..geometry.matrices import affine, map_points
 from ..geometry.volume import Volume
 from ..transforms.base import Transform
@@ -90,7 +90,7 @@ def _extended(grid: Volume, scan: Volume) -> Volume:
     low, high = np.floor(ijk.min(axis=0) + 0.51).clip(max=0), np.maximum(np.ceil(ijk.max(axis=0) + 0.49), grid.size)
     if (ijk.max(axis=0) < 0).any() or (ijk.min(axis=0) > grid.size).any():
         raise _outside()
-    return empty_grid(high - low, grid.ijk_to_ras @ affine(shift=low))
+    return blank((high - low)[::-1], grid.ijk_to_ras @ affine(shift=low))
 
 
 def _outside() -> InputError:

@@ -7,13 +7,13 @@ from .matrices import affine, map_points
 from .volume import Volume
 
 
-def empty_grid(size: ArrayLike, ijk_to_ras: np.ndarray) -> Volume:
+def blank(shape: ArrayLike, ijk_to_ras: np.ndarray) -> Volume:
     """A volume that takes no memory, for its grid."""
-    return Volume(np.broadcast_to(np.uint8(0), np.asarray(size, int)[::-1]), ijk_to_ras)
+    return Volume(np.broadcast_to(np.uint8(0), np.asarray(shape, int)), ijk_to_ras)
 
 
 def grid_in(grid: Volume, box: np.ndarray) -> Volume:
-    return empty_grid(box[1] - box[0], grid.ijk_to_ras @ affine(shift=box[0]))
+    return blank((box[1] - box[0])[::-1], grid.ijk_to_ras @ affine(shift=box[0]))
 
 
 def index_of(box: np.ndarray) -> tuple[slice, ...]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from .boxes import box_around, box_of, empty_grid, grid_in, index_of, shared_box
+from .boxes import blank, box_around, box_of, grid_in, index_of, shared_box
 from .contours import Contours
 from .headers import mask_doubts
 from .matrices import affine, map_points
@@ -225,7 +225,7 @@ def _grid_around(regions: Sequence[Volume | Contours]) -> Volume:
         to_ras = regions[0].ijk_to_ras  # type: ignore[union-attr]
     ijk = map_points(np.linalg.inv(to_ras), corners)
     low, high = np.floor(ijk.min(axis=0) + 0.501) - 1, np.ceil(ijk.max(axis=0) + 0.499) + 1
-    return empty_grid(high - low, to_ras @ affine(shift=low))
+    return blank((high - low)[::-1], to_ras @ affine(shift=low))
 
 
 def _plain(name: str) -> str:

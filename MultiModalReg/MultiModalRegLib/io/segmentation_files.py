@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..geometry.boxes import empty_grid, index_of, labelled_boxes
+from ..geometry.boxes import blank, index_of, labelled_boxes
 from ..geometry.matrices import affine
 from ..geometry.structures import MOST_STRUCTURES, Code, Colour, Structure, Structures
 from ..geometry.volume import Volume
@@ -51,7 +51,7 @@ def structures_in(layers: Sequence[Volume]) -> Structures:
         name = fields.get("Name") or fields.get("ID") or f"Label {number}"
         colour, codes = _colour(fields.get("Color", "")), codes_in(fields.get("Tags", ""))
         members.append(Structure(name, number, region, colour=colour, codes=codes, details=fields))
-    return Structures(tuple(members), grid=replace(first, array=empty_grid(first.size, first.ijk_to_ras).array))
+    return Structures(tuple(members), grid=replace(first, array=blank(first.array.shape, first.ijk_to_ras).array))
 
 
 def _described(header: Iterable[tuple[str, str]], layers: int) -> list[dict[str, str]]:

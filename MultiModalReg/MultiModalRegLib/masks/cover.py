@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from ..geometry.boxes import box_around, empty_grid, grid_in
+from ..geometry.boxes import blank, box_around, grid_in
 from ..geometry.matrices import affine, map_points
 from ..geometry.polygons import FULL
 from ..geometry.volume import Volume
@@ -120,7 +120,7 @@ class Passage:
 def _divided(grid: Volume, size: list[float] | np.ndarray) -> Volume:
     """The same box with another number of voxels."""
     scale = grid.size / size
-    return empty_grid(size, grid.ijk_to_ras @ affine(np.diag(scale), (scale - 1) / 2))
+    return blank(size[::-1], grid.ijk_to_ras @ affine(np.diag(scale), (scale - 1) / 2))
 
 
 def _means(values: np.ndarray, samples: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from ..compute import Workspace
 from ..compute.source import constant, rows, struct
 from ..errors import InputError
+from ..geometry.boxes import blank
 from ..geometry.pose_distance import PoseDistance
 from ..geometry.volume import Volume
 from ..measures.ascent import Ascent, Optima, Tables, optimise_among
@@ -18,7 +19,6 @@ from ..preparation.resolutions import COARSE_CELLS, ladder, shared_resolutions
 from ..preparation.samples import Samples
 from ..preparation.scan import Scan, examine
 from ..registration.options import Options
-from ..transforms.grids import blank
 from ..transforms.resampling import resample
 from .batches import Batch, prepare_batch
 

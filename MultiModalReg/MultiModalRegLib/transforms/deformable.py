@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..compute import Workspace
+from ..geometry.boxes import blank
 from ..geometry.matrices import checked_matrix, map_points
 from ..geometry.volume import Volume
 from ..io.transforms.parts import Part, Spline, checked_finite
 from .base import Transform
 from .fields import Field
-from .grids import blank
 from .warps import Warp, mapped
 
 _RESIDUAL_POINTS = 1 << 14

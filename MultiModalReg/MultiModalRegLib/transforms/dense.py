@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from ..geometry.boxes import blank
 from ..geometry.volume import Volume
 from ..io.transforms.parts import Displacements, Part, checked_finite
-from .grids import blank
 from .inverse import WarpTransform
 from .warps import Warp
 

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 
 from ..errors import InputError
+from ..geometry.boxes import blank
 from ..geometry.matrices import affine, map_points, nearest_orthogonal
 from ..geometry.volume import Volume
 from .base import Transform
@@ -12,10 +13,6 @@ from .linear import LinearTransform
 
 _PROBES = 9
 _MAX_GROWTH = 16
-
-
-def blank(shape: tuple[int, ...], ijk_to_ras: np.ndarray) -> Volume:
-    return Volume(np.broadcast_to(np.uint8(0), shape), ijk_to_ras)
 
 
 def grid_over(points: np.ndarray, axes: np.ndarray, margin: int = 0) -> Volume:

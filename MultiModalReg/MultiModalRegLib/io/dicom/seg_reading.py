@@ -14,7 +14,7 @@ from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels
 from pydicom.uid import UID
 
 from ...errors import InputError
-from ...geometry.boxes import empty_grid, index_of, labelled_boxes, marked_box
+from ...geometry.boxes import blank, index_of, labelled_boxes, marked_box
 from ...geometry.matrices import affine
 from ...geometry.polygons import FULL
 from ...geometry.slabs import distinct_heights, even_planes, likely_spacings, on_lattice, regular_spacings, slabs_around
@@ -158,7 +158,7 @@ def _placed(dataset: Dataset, rows: int, columns: int) -> tuple[Volume, np.ndarr
     start = origin + corners.min(axis=0) @ steps + first * across
     ijk_to_ras = affine(np.diag(LPS_SIGNS)) @ affine(np.column_stack([*steps, step * across]), start)
     slices = [np.flatnonzero(slabs == plane) for plane in range(len(heights))]
-    return empty_grid(size, ijk_to_ras), corners - corners.min(axis=0), [slices[plane] for plane in planes]
+    return blank(size[::-1], ijk_to_ras), corners - corners.min(axis=0), [slices[plane] for plane in planes]
 
 
 def _slice_spacing(dataset: Dataset, heights: np.ndarray) -> float | np.ndarray:
