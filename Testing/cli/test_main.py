@@ -85,3 +85,12 @@ def test_registering_plain_files_loads_nothing_that_it_does_not_use(tmp_path):
     )
     assert "Wrote" in done.stdout
     assert not re.findall(r"\| +(scipy|pydicom|nibabel|PIL|tqdm)$", done.stderr, re.MULTILINE)
+
+
+def test_a_closed_pipe_fails_nothing(pair):
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = start("register ct.nrrd mr.nrrd --transform t.h5", stdout=writer)
+    os.close(writer)
+    assert (process.communicate()[1], process.returncode) == ("", 0)
+    assert Path("t.h5").exists()

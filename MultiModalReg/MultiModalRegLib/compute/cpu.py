@@ -13,7 +13,7 @@ import numpy as np
 
 from .cpu_build import load_library
 from .device import Buffer, OutOfMemory, Workspace
-from .settings import MAX_THREADS, thread_count
+from .settings import thread_count
 from .source import record
 
 _ALIGNMENT = 64
@@ -23,9 +23,9 @@ _library = cache(load_library)
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="MultiModalReg")
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork. Unbounded, it would grow on a busy machine."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="MultiModalReg")
 
 
 @cache
@@ -84,7 +84,7 @@ class CpuWorkspace(Workspace):
 
         held = self._arrays.copy()
         threads = min(self._threads, teams, 2 + teams * rounds // _JOBS_PER_THREAD)
-        helpers = [_pool(os.getpid()).submit(work, held) for _ in range(threads - 1)]
+        helpers = [_pool(os.getpid(), self._threads).submit(work, held) for _ in range(threads - 1)]
         work(held)
         for helper in helpers:
             if not helper.cancel():
