@@ -1,17 +1,19 @@
-"""Lets tests hand SimpleITK any path on Windows. The library's calls get no such help, so its own faults still show."""
+"""Paths that are not ASCII, when the tests run on Windows.
 
+The outside readers that tests compare with, such as Slicer's MRML, need the C runtime to take names for UTF-8, as it
+does in Slicer. That would hide the library's own faults, so each of its file calls to SimpleITK is checked instead.
+"""
+
+import ctypes
+import locale
 import sys
 from functools import wraps
-from pathlib import Path
-
-from MultiModalRegLib.io.itk_names import itk_name
-
-_TESTS = Path(__file__).parent
 
 
 def install():
     import SimpleITK as sitk
 
+    locale.setlocale(locale.LC_CTYPE, ".UTF-8")
     calls = {
         sitk: ["ReadImage", "WriteImage", "ReadTransform", "WriteTransform"],
         sitk.ImageFileReader: ["Execute", "ReadImageInformation"],
@@ -20,15 +22,15 @@ def install():
     }
     for owner, names in calls.items():
         for name in names:
-            setattr(owner, name, _helped_in_tests(getattr(owner, name)))
+            setattr(owner, name, _checked(getattr(owner, name)))
 
 
-def _helped_in_tests(function):
+def _checked(function):
     @wraps(function)
     def call(*arguments, **keywords):
-        if not Path(sys._getframe(1).f_code.co_filename).is_relative_to(_TESTS):
-            return function(*arguments, **keywords)
-        with itk_name(_TESTS):
-            return function(*arguments, **keywords)
+        if sys._getframe(1).f_globals["__name__"].startswith("MultiModalRegLib"):
+            has_own_locale = ctypes.CDLL("ucrtbase")._configthreadlocale(0) == 1
+            assert has_own_locale, "This call must stand inside itk_name."
+        return function(*arguments, **keywords)
 
     return call

@@ -1,5 +1,7 @@
 """Every format under names that are not ASCII, and folders in which a file browser has left its own files."""
 
+import locale
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from Testing.compute.fixtures import deformation, motion
 from Testing.io import scanner
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.io.itk_names import itk_name
 from MultiModalRegLib.io.volumes import WRITABLE_SUFFIXES
 
 VOLUME = mmr.Volume(scanner.noise(), np.diag([1.0, 2, 3, 1]))
@@ -20,10 +23,13 @@ POINTS = np.array([[0.0, 0, 0], [5, -4, 3]])
 
 @pytest.fixture(params=["Müller", "李 Ελένη"], ids=["in-the-code-page", "beyond-it"])
 def folder(request, tmp_path, monkeypatch):
-    """It is the temporary folder too, as under a user's name."""
+    """It is the temporary folder too, as under a user's name. Windows is on its legacy code page, as by default."""
     (tmp_path / request.param).mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / request.param))
-    return tmp_path / request.param
+    earlier = locale.setlocale(locale.LC_CTYPE)
+    locale.setlocale(locale.LC_CTYPE, ".1252" if sys.platform == "win32" else earlier)
+    yield tmp_path / request.param
+    locale.setlocale(locale.LC_CTYPE, earlier)
 
 
 @pytest.mark.parametrize("suffix", WRITABLE_SUFFIXES)
@@ -34,7 +40,8 @@ def test_volumes(folder, suffix):
 
 @pytest.mark.parametrize("suffix", [".nhdr", ".mhd", ".hdr"])
 def test_volumes_whose_header_is_apart(folder, suffix):
-    sitk.WriteImage(sitk.GetImageFromArray(VOLUME.array), str(folder / f"scan{suffix}"))
+    with itk_name(folder / f"scan{suffix}") as name:
+        sitk.WriteImage(sitk.GetImageFromArray(VOLUME.array), name)
     assert np.array_equal(mmr.read_volume(folder / f"scan{suffix}").array, VOLUME.array)
 
 
@@ -48,7 +55,8 @@ def test_transforms(folder, suffix):
 def test_compressed_dicom(folder):
     voxels = scanner.noise((3, 40, 48))
     for path in list(scanner.save(scanner.series(voxels), folder / "series").iterdir()):
-        scanner.transcode(path, uids.JPEGLosslessSV1)
+        with itk_name(path):
+            scanner.transcode(path, uids.JPEGLosslessSV1)
     assert np.array_equal(mmr.read_volume(folder / "series").array, voxels)
 
 
