@@ -181,13 +181,14 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/mosaicing/compounding.py
   MultiModalRegLib/mosaicing/drift.py
   MultiModalRegLib/mosaicing/graph.py
-  MultiModalRegLib/mosaicing/links.py
+  MultiModalRegLib/mosaicing/matches.py
   MultiModalRegLib/mosaicing/objectives.py
   MultiModalRegLib/mosaicing/optimisers.py
   MultiModalRegLib/mosaicing/options.py
   MultiModalRegLib/mosaicing/overlaps.py
   MultiModalRegLib/mosaicing/pipeline.py
   MultiModalRegLib/mosaicing/pose_graph.py
+  MultiModalRegLib/mosaicing/request.py
   MultiModalRegLib/mosaicing/result.py
   MultiModalRegLib/mosaicing/strategies.py
   MultiModalRegLib/mosaicing/verdicts.py
@@ -234,6 +235,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/preparation/scan.py
   MultiModalRegLib/preparation/shadows.py
   MultiModalRegLib/preparation/surround.py
+  MultiModalRegLib/preparation/ultrasound.py
   MultiModalRegLib/presets.py
   MultiModalRegLib/registration/__init__.py
   MultiModalRegLib/registration/bending.py

@@ -4,18 +4,20 @@ from functools import cache
 
 import numpy as np
 
+from MultiModalRegLib.mosaicing.options import MosaicOptions
 from MultiModalRegLib.mosaicing.overlaps import Ensemble
-from MultiModalRegLib.mosaicing.views import View, examine_view, resolutions
+from MultiModalRegLib.mosaicing.views import prepare_views, view_resolutions
 from MultiModalRegLib.phantoms.fans import phantom_views
+from MultiModalRegLib.preparation.ultrasound import examine_ultrasound
 
 views_of = cache(phantom_views)
 
 
 def prepared(workspace, phantom, shadows="auto", skin="auto"):
     """The ensemble of a phantom's views, and their true poses."""
-    scans = [examine_view(view, "view") for view in phantom.views]
-    levels = resolutions(scans)
-    ensemble = Ensemble(workspace, [View(workspace, scan, levels, shadows, skin) for scan in scans], levels, bool)
+    scans = [examine_ultrasound(view, "view") for view in phantom.views]
+    levels, options = view_resolutions(scans), MosaicOptions(shadows=shadows, skin=skin)
+    ensemble = Ensemble(workspace, list(prepare_views(workspace, scans, levels, options)), levels, bool)
     poses = [np.linalg.inv(truth.matrix) @ scan.frame_to_ras for truth, scan in zip(phantom.truths, scans, strict=True)]
     return ensemble, np.array(poses)
 

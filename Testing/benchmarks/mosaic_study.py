@@ -29,7 +29,7 @@ COMPARISONS = {
         {"strategy": name, "metric": metric}
         for metric in PAIR_METRICS[1:] + VOXEL_METRICS
         for name in STRATEGIES
-        if metric in PAIR_METRICS or "simultaneous" in name
+        if metric in PAIR_METRICS or ("simultaneous" in name and metric != "voxel-ncc")
     ],
     "optimisers": [
         {"strategy": name, "optimiser": optimiser}

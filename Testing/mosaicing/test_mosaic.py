@@ -141,6 +141,7 @@ def test_the_package_is_the_function():
         (2, {"initial": [None]}, "2 views but 1 initial"),
         (2, {"stratgy": "lie"}, "no option 'stratgy'"),
         (2, {"metric": "congealing", "strategy": "lie"}, "only pairs"),
+        (3, {"metric": "voxel-ncc"}, "compares two views, but there are 3"),
         (2, {"spacing": 0.01}, "too large for memory"),
     ],
 )

@@ -4,7 +4,8 @@ from scipy.linalg import logm
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from MultiModalRegLib.geometry import motions
-from MultiModalRegLib.mosaicing.graph import chained, distances_mm, forest, relative
+from MultiModalRegLib.geometry.pose_distance import PoseDistance
+from MultiModalRegLib.mosaicing.graph import chained, forest, relative
 from MultiModalRegLib.mosaicing.pose_graph import normalise, solve_robustly
 
 
@@ -51,5 +52,5 @@ def test_one_wrong_pair_does_no_harm_even_with_the_best_score(seed):
     measured[wrong] @= motions.exp(rng.normal(size=6) * [20, 20, 20, 1, 1, 1])
     weights[wrong] = 1
     found, agreed = solve_robustly(poses[[0] * 10], pairs, measured, weights, 40.0, 4.0)
-    assert distances_mm(found, poses, 40.0).max() < 2.5
+    assert PoseDistance.of_ball(40.0)(found, poses).max() < 2.5
     assert np.flatnonzero(~agreed).tolist() == [wrong]

@@ -9,16 +9,18 @@ from Testing.fan_views import read_level, views_of
 import MultiModalRegLib as mmr
 from MultiModalRegLib.compute import run_on
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.mosaicing.views import View, examine_view, resolutions
+from MultiModalRegLib.mosaicing.options import MosaicOptions
+from MultiModalRegLib.mosaicing.views import prepare_views, view_resolutions
 from MultiModalRegLib.preparation import shadows
+from MultiModalRegLib.preparation.ultrasound import examine_ultrasound
 
 
 def seen(device, volume, points_ijk=None, detector="auto", skin="auto"):
     """The beam's origin in voxels, and what the metric reads at some voxels."""
 
     def work(workspace, _):
-        scan = examine_view(volume, "view")
-        view = View(workspace, scan, resolutions([scan]), detector, skin)
+        scan = examine_ultrasound(volume, "view")
+        (view,) = prepare_views(workspace, [scan], view_resolutions([scan]), MosaicOptions(shadows=detector, skin=skin))
         origin = view.footprint.origin_ras
         points = map_points(scan.ijk_to_frame, np.zeros((1, 3)) if points_ijk is None else points_ijk)
         origin = None if origin is None else map_points(np.linalg.inv(volume.ijk_to_ras), origin)

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import slicer
@@ -6,6 +8,7 @@ from Testing.scene import mrml
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.scene import view_poses
+from MultiModalRegLib.scene.mappings import vtk_matrix
 
 
 def view_nodes(scene, tracked=False):
@@ -63,6 +66,41 @@ def test_a_hardened_view_is_not_moved_twice(logic, scene):
     assert error_mm(nodes) < 1
 
 
+def test_a_view_hardened_while_it_is_put_back_is_not_moved(logic, scene):
+    nodes = view_nodes(scene, tracked=True)
+    done = logic.mosaic(nodes)
+    done.put_back()
+    parent = nodes[2].GetParentTransformNode()
+    nodes[2].HardenTransform()
+    mrml.under(nodes[2], parent)
+    with pytest.raises(mmr.InputError, match="hardened"):
+        done.apply()
+    assert not any(map(view_poses.is_applied, done.transform_nodes))
+
+
+@pytest.mark.parametrize("applied", [False, True])
+def test_poses_as_version_0_1_stored_them_still_switch(scene, applied):
+    nodes, poses = view_nodes(scene, tracked=True)[:2], []
+    parents = [node.GetParentTransformNode() for node in nodes]
+    for node, parent in zip(nodes, parents, strict=True):
+        poses.append(mrml.linear_node(scene, mrml.motion(7, 10, 10)))
+        poses[-1].SetNodeReferenceID("MultiModalReg.MosaicView", node.GetID())
+        poses[-1].SetAttribute("MultiModalReg.MosaicViewHeader", json.dumps(mrml.ijk_to_ras(node).tolist()))
+        mrml.under(poses[-1], parent)
+        mrml.under(node, poses[-1] if applied else parent)
+    for switch, expected in [(view_poses.put_back, parents), (view_poses.apply, poses)] * 2:
+        switch(poses)
+        assert [node.GetParentTransformNode() for node in nodes] == expected
+
+
+def test_cancelling_a_second_mosaic_keeps_the_first(logic, scene):
+    nodes, texts = view_nodes(scene, tracked=True), []
+    done = logic.mosaic(nodes)
+    with pytest.raises(mmr.Cancelled):
+        logic.mosaic(nodes, progress=lambda _, text: texts.append(text), cancel=lambda: "Judging" in texts)
+    assert tuple(node.GetParentTransformNode() for node in nodes) == done.transform_nodes
+
+
 def test_a_stranger_stays_where_it_was(logic, scene):
     other = views_of(2, seed=5).views[0]
     nodes = [*view_nodes(scene)[:2], mrml.volume_node(scene, other.array, other.ijk_to_ras, "Knee")]
@@ -78,7 +116,7 @@ def test_frames_of_a_sequence_with_a_tracker_that_plays_along(logic, scene):
     tracker = scene.AddNewNodeByClass("vtkMRMLSequenceNode", "Tracker")
     for n, view in enumerate(views):
         pose = slicer.vtkMRMLLinearTransformNode()
-        view_poses.set_to_parent(pose, view.ijk_to_ras @ np.diag([0.5, 0.5, 0.5, 1]))
+        pose.SetMatrixTransformToParent(vtk_matrix(view.ijk_to_ras @ np.diag([0.5, 0.5, 0.5, 1])))
         tracker.SetDataNodeAtValue(pose, sequence.GetNthIndexValue(n))
     browser.AddSynchronizedSequenceNodeID(tracker.GetID())
     browser.SetSelectedItemNumber(2)

@@ -63,6 +63,7 @@ class StitchingJob(Job):
     options: MosaicOptions = field(default_factory=MosaicOptions)
 
     def __post_init__(self) -> None:
+        self.options.check_count(sum(role.startswith("view") for role in self.inputs))
         for role in self.outputs.keys() & {"mosaic", "coverage"}:
             check_volume_name(self.outputs[role])
 

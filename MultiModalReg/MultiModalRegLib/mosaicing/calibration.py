@@ -13,8 +13,8 @@ from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform, as_linear
 from .result import Mosaic
 
-_LEAST_DEGREES = 2.0
-_MOST_RESIDUAL = 0.1
+_LEAST_DEGREES = 2.0  # About a second axis. Less is within a tracker's and a mosaic's error.
+_MOST_RESIDUAL = 0.1  # Of the image's radius. Poses in a wrong order or unit leave far more.
 
 
 @dataclass(frozen=True, eq=False)

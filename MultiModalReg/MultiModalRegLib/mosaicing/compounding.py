@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..geometry.matrices import affine, map_points, nearest_orthogonal
 from ..geometry.volume import MAX_VOXELS, Volume
 from ..preparation.pyramid import Level
-from .views import Footprint
+from ..preparation.ultrasound import Footprint
 
 _SLAB_VOXELS = 1 << 25
 

@@ -76,9 +76,3 @@ def gather_derivatives(
 def twist_scale(radius_mm: float | np.ndarray) -> np.ndarray:
     """Factors that turn a twist into the millimetres by which it moves a view of the given radius."""
     return np.where(np.arange(6) < 3, 1.0, np.asarray(radius_mm)[..., None])
-
-
-def distances_mm(first: np.ndarray, second: np.ndarray, radius_mm: float) -> np.ndarray:
-    """How far apart two motions put the points of a ball, as a root mean square. Takes stacks."""
-    squares = np.square(first[..., :3, :] - second[..., :3, :]).sum(axis=-2)
-    return np.sqrt(squares[..., 3] + squares[..., :3].sum(axis=-1) * radius_mm**2 / 3)

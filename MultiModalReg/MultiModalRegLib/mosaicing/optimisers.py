@@ -11,8 +11,23 @@ from .graph import twist_scale
 from .objectives import Objective
 
 
+@dataclass(frozen=True)
+class StepControl:
+    first_step: float = 0.1
+    """Of the reach. The first step only probes the factor that the curvature lacks."""
+    least_secant: float = 0.05
+    """A step along which the slope falls by less than this share tells nothing of the curvature."""
+    ridge: float = 1e-6
+    """Of the mean curvature, so that a view that overlaps nothing stays in place."""
+    stride: float = 1 / 3
+    """Of the reach: the first stride of the optimisers that use values alone, which is half a voxel."""
+
+
+CONTROL = StepControl()
+
+
 @dataclass(frozen=True, eq=False)
-class Problem:
+class PoseProblem:
     """A step has six numbers for each free view, in millimetres."""
 
     objective: Objective
@@ -38,7 +53,7 @@ def _longest(step: np.ndarray) -> float:
     return float(np.linalg.norm(step.reshape(-1, 6), axis=1).max())
 
 
-def gauss_newton(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.ndarray:
+def gauss_newton(problem: PoseProblem, poses: np.ndarray, ascent: Ascent) -> np.ndarray:
     """Gauss-Newton steps in a trust region. Speckle inflates that curvature, so BFGS updates correct it.
 
     As in the kernels' ascent, steps are judged by the gradient alone, which holds the overlap fixed.
@@ -55,13 +70,14 @@ def gauss_newton(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.ndar
     curvature = curvature[free][:, :, free].reshape(len(scale), -1) / scale / scale[:, None]
     if not np.trace(curvature) > 0 or not gradient.any():
         return poses
-    compliance = np.linalg.inv(curvature + 1e-6 * np.trace(curvature) / len(scale) * np.eye(len(scale)))
-    # The first step only probes the factor that the curvature lacks.
-    gain, reach_mm = 0.1 * ascent.reach_mm / _longest(compliance @ gradient), ascent.reach_mm
+    ridge = CONTROL.ridge * np.trace(curvature) / len(scale)
+    inverse_curvature = np.linalg.inv(curvature + ridge * np.eye(len(scale)))
+    reach_mm = ascent.reach_mm
+    gain = CONTROL.first_step * reach_mm / _longest(inverse_curvature @ gradient)
     secants: list[tuple[np.ndarray, np.ndarray]] = []
     for number in range(ascent.steps):
         problem.check()
-        step = _quasi_newton(gradient, gain, compliance, secants)
+        step = _quasi_newton(gradient, gain, inverse_curvature, secants)
         length_mm = _longest(step)
         if number and min(length_mm, reach_mm) < ascent.tolerance_mm:
             break
@@ -69,10 +85,10 @@ def gauss_newton(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.ndar
         trial = problem.moved(poses, step)
         value, ahead, _ = problem.objective.derivatives(trial)
         ahead = ahead[free].ravel() / scale
-        fall = gradient - ahead
-        if step @ fall > 0.05 * (step @ gradient):
-            secants.append((step, fall))
-            gain = (step @ fall) / (fall @ compliance @ fall)
+        change = gradient - ahead
+        if step @ change > CONTROL.least_secant * (step @ gradient):
+            secants.append((step, change))
+            gain = (step @ change) / (change @ inverse_curvature @ change)
         else:
             gain *= 2
         if step @ (gradient + ahead) > 0:
@@ -85,24 +101,24 @@ def gauss_newton(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.ndar
 
 
 def _quasi_newton(
-    gradient: np.ndarray, gain: float, compliance: np.ndarray, secants: list[tuple[np.ndarray, np.ndarray]]
+    gradient: np.ndarray, gain: float, inverse_curvature: np.ndarray, secants: list[tuple[np.ndarray, np.ndarray]]
 ) -> np.ndarray:
     """The two loops of limited-memory BFGS."""
     shares = []
-    for step, fall in reversed(secants):
-        shares.append((step @ gradient) / (step @ fall))
-        gradient = gradient - shares[-1] * fall
-    direction = gain * (compliance @ gradient)
-    for (step, fall), share in zip(secants, reversed(shares), strict=True):
-        direction += step * (share - (fall @ direction) / (step @ fall))
+    for step, change in reversed(secants):
+        shares.append((step @ gradient) / (step @ change))
+        gradient = gradient - shares[-1] * change
+    direction = gain * (inverse_curvature @ gradient)
+    for (step, change), share in zip(secants, reversed(shares), strict=True):
+        direction += step * (share - (change @ direction) / (step @ change))
     return direction
 
 
-def best_neighbour(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.ndarray:
+def best_neighbour(problem: PoseProblem, poses: np.ndarray, ascent: Ascent) -> np.ndarray:
     """Goes to the best of the poses one stride away along each parameter, and halves the stride when none is better."""
     count = 6 * len(problem.free)
     neighbours = np.vstack([np.zeros(count), np.eye(count), -np.eye(count)])
-    stride_mm = ascent.reach_mm / 3
+    stride_mm = CONTROL.stride * ascent.reach_mm
     for _ in range(ascent.steps * count // 3):
         values = problem.values(poses, stride_mm * neighbours)
         best = values.argmax()
@@ -114,7 +130,7 @@ def best_neighbour(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.nd
     return poses
 
 
-def _scipy(problem: Problem, poses: np.ndarray, method: str, **options: object) -> np.ndarray:
+def _scipy(problem: PoseProblem, poses: np.ndarray, method: str, **options: object) -> np.ndarray:
     from scipy.optimize import OptimizeResult, minimize
 
     def note(intermediate_result: OptimizeResult) -> None:
@@ -127,15 +143,15 @@ def _scipy(problem: Problem, poses: np.ndarray, method: str, **options: object) 
     return problem.moved(poses, found.x)
 
 
-def simplex(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.ndarray:
+def simplex(problem: PoseProblem, poses: np.ndarray, ascent: Ascent) -> np.ndarray:
     count = 6 * len(problem.free)
-    corners = np.vstack([np.zeros(count), ascent.reach_mm / 3 * np.eye(count)])
+    corners = np.vstack([np.zeros(count), CONTROL.stride * ascent.reach_mm * np.eye(count)])
     limits = {"xatol": ascent.tolerance_mm, "fatol": np.inf, "maxfev": 2 * ascent.steps * count}
     return _scipy(problem, poses, "Nelder-Mead", initial_simplex=corners, adaptive=True, **limits)
 
 
-def powell(problem: Problem, poses: np.ndarray, ascent: Ascent) -> np.ndarray:
-    directions = ascent.reach_mm / 3 * np.eye(6 * len(problem.free))
+def powell(problem: PoseProblem, poses: np.ndarray, ascent: Ascent) -> np.ndarray:
+    directions = CONTROL.stride * ascent.reach_mm * np.eye(6 * len(problem.free))
     return _scipy(problem, poses, "Powell", direc=directions, xtol=0.003, ftol=1e-4, maxiter=-(-ascent.steps // 5))
 
 

@@ -29,7 +29,7 @@ class MosaicOptions(CheckedOptions):
         "lncc",
         "Metric",
         "lncc is local correlation. ssd, sad, ncc, cr, mi and nmi also compare pairs. The others compare all views "
-        "at each voxel, and need one of the simultaneous strategies.",
+        "at each voxel, and need one of the simultaneous strategies; voxel-ncc takes only two views.",
         choices=PAIR_METRICS + VOXEL_METRICS,
     )
     optimiser: str = option(
@@ -90,6 +90,14 @@ class MosaicOptions(CheckedOptions):
             raise InputError(
                 f"The metric {self.metric} compares all views at once, and the strategy {self.strategy} only pairs. "
                 "Choose simultaneous or semi-simultaneous, or a pair metric."
+            )
+
+    def check_count(self, views: int) -> None:
+        check_view_count(views)
+        if self.metric == "voxel-ncc" and views > 2:
+            raise InputError(
+                f"The metric voxel-ncc compares two views, but there are {views}: the product of more intensities is "
+                "no measure of their likeness. Choose ncc, which compares them pair by pair."
             )
 
 

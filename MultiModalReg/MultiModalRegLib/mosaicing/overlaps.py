@@ -8,21 +8,34 @@ import numpy as np
 
 from ..compute import Workspace
 from ..geometry import motions
+from ..geometry.pose_distance import PoseDistance
 from ..measures.ascent import Ascent, Tables
 from ..preparation.samples import SamplingDensity
 from .graph import closest, forest, relative
 from .views import View
 
-LEAST_OVERLAP = 0.08
-_PROBES = 256
-_NEIGHBOURS = 8
+
+@dataclass(frozen=True)
+class OverlapLimits:
+    least: float = 0.08
+    """As a share of the smaller view. Less holds too few patches to tell a pose."""
+    neighbours: int = 8
+    """With so many for each view, further pairs add time but no precision."""
+    probes: int = 256
+    """Points in each view, which measure an overlap to about 3%."""
+    least_core: float = 0.25
+    """If erosion leaves less than this share of an overlap, the whole of it is sampled."""
+
+
+OVERLAP = OverlapLimits()
+_GOLDEN_RATIO = 0.6180339887
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     workspace: Workspace
     views: Sequence[View]
-    resolutions_mm: list[float]
+    resolutions_mm: Sequence[float]
     check: Callable[[], None]
 
     def __len__(self) -> int:
@@ -36,9 +49,13 @@ class Ensemble:
         return float(np.mean([view.density.radius_mm for view in self.views]))
 
     @cached_property
+    def distances_mm(self) -> PoseDistance:
+        return PoseDistance.of_ball(self.radius_mm)
+
+    @cached_property
     def probes(self) -> np.ndarray:
         """Points spread over each view, as homogeneous columns."""
-        picks = (np.arange(_PROBES) * 0.6180339887) % 1
+        picks = (np.arange(OVERLAP.probes) * _GOLDEN_RATIO) % 1
         return np.array([view.cells[:, (picks * view.cells.shape[1]).astype(int)] for view in self.views])
 
     def overlaps(self, poses: np.ndarray) -> np.ndarray:
@@ -57,7 +74,8 @@ class Ensemble:
         overlaps = self.overlaps(poses)
         every = np.argwhere(np.triu(overlaps) > 0)
         tree = every[forest(len(self), every, overlaps[tuple(every.T)])[0]]
-        pairs = np.unique(np.vstack([closest(overlaps * (overlaps >= LEAST_OVERLAP), _NEIGHBOURS), tree]), axis=0)
+        best = closest(overlaps * (overlaps >= OVERLAP.least), OVERLAP.neighbours)
+        pairs = np.unique(np.vstack([best, tree]), axis=0)
         return pairs, overlaps[tuple(pairs.T)]
 
     def region(
@@ -72,7 +90,7 @@ class Ensemble:
         for target, motion in zip(targets, between, strict=True):
             np.maximum(depths, self.views[target].footprint.depths(view.cells, motion), out=depths)
         inside = depths >= 2
-        if np.count_nonzero(inside) < 0.25 * np.count_nonzero(depths):
+        if np.count_nonzero(inside) < OVERLAP.least_core * np.count_nonzero(depths):
             inside = depths >= 1
         return view.density.within(inside if inside.any() else ~inside), float(inside.mean())
 

@@ -2,32 +2,30 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..compute import DeviceChoice, Workspace, run_on
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
-from ..errors import InputError
 from ..evaluation.verdict import Finding, Verdict, judge
-from ..geometry import motions
 from ..geometry.matrices import rotation_degrees
-from ..geometry.volume import Volume, checked_volume
+from ..geometry.volume import Volume
 from ..measures.convergence import Stage
-from ..preparation.scan import Scan
+from ..preparation.ultrasound import Footprint
 from ..transforms.base import Transform
-from ..transforms.linear import LinearTransform, as_linear
-from .compounding import check_size
+from ..transforms.linear import LinearTransform
 from .graph import components, largest
-from .links import find_links, pairs_of
-from .options import DIFFERENCE_METRICS, MOSAIC_SETTINGS, MosaicOptions, check_view_count
+from .matches import find_matches, pairs_of
+from .options import MosaicOptions
 from .overlaps import Ensemble
 from .pose_graph import solve_robustly
+from .request import GivenViews, checked_views
 from .result import NO_ORIGIN, Mosaic, PairResult, ViewResult
 from .strategies import Refinement
 from .verdicts import measure_agreement, view_findings
-from .views import MIDDLE, View, examine_view, on_one_scale, resolutions
+from .views import MIDDLE, prepare_views, view_resolutions
 
 _NO_OVERLAP = "No overlap with the mosaic was found"
 _NO_STRUCTURE = "Too little of it is left without its skin and shadows"
@@ -50,149 +48,121 @@ def mosaic(
     ``names`` are what the result calls the views. ``on_poses(transforms)`` is called whenever the views have moved.
     ``progress`` and ``cancel`` are those of ``register``.
     """
-    began = time.perf_counter()
-    if unknown := sorted(settings.keys() - MOSAIC_SETTINGS.keys()):
-        raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(MOSAIC_SETTINGS)}.")
-    options = MosaicOptions(**settings)
-    if isinstance(views, str) or not isinstance(views, Iterable):
-        raise InputError(f"mosaic takes a list of volumes, not a {type(views).__name__}.")
-    volumes = list(views)
-    check_view_count(len(volumes))
-    for what, given in (("initial transforms", initial), ("names", names)):
-        if given is not None and len(given) != len(volumes):
-            raise InputError(f"There are {len(volumes)} views but {len(given)} {what}. Give one for each view.")
-    labels = [f"view {number + 1}" for number in range(len(volumes))] if names is None else list(map(str, names))
-    starts = np.array([as_linear(each).matrix for each in ([None] * len(volumes) if initial is None else initial)])
-    report = Progress(progress, cancel)
-    scans = []
-    for volume, label, start in zip(volumes, labels, starts, strict=True):
-        report.check()
-        placed = replace(checked_volume(volume, label), ijk_to_ras=np.linalg.inv(start) @ volume.ijk_to_ras)
-        scans.append(examine_view(placed, label))
-        if options.spacing != "auto":
-            check_size(np.ceil(volume.size * volume.spacing_mm / float(options.spacing)), volume.array.dtype)
-    if options.metric in DIFFERENCE_METRICS:
-        scans = on_one_scale(scans)
-    job = _Job(scans, starts, options, report, on_poses, began)
-    return run_on(options.device, job.run)
+    began, report = time.perf_counter(), Progress(progress, cancel)
+    given = checked_views(views, initial, names, MosaicOptions.from_keywords(settings), report)
 
-
-@dataclass(frozen=True, eq=False)
-class _Job:
-    scans: Sequence[Scan]
-    """With their initial transforms worked into their headers."""
-    starts: np.ndarray
-    options: MosaicOptions
-    report: Progress
-    on_poses: PoseCallback | None
-    began: float
-
-    @property
-    def given(self) -> np.ndarray:
-        return np.array([scan.frame_to_ras for scan in self.scans])
-
-    def run(self, workspace: Workspace, device: DeviceChoice) -> Mosaic:
-        options, report = self.options, self.report
-        resolutions_mm, views = resolutions(self.scans), list[View]()
-        for number, scan in enumerate(self.scans):
-            report(0.25 * number / len(self.scans), f"Preparing on {device.name}")
-            like = views[-1].footprint.fan if views else None
-            views.append(View(workspace, scan, resolutions_mm, options.shadows, options.skin, like))
-        everyone = Ensemble(workspace, views, resolutions_mm, report.check)
-        usable = np.flatnonzero([view.usable for view in views])
-        findings: list[list[Finding]] = [
-            [(Verdict.FAILED, f"{_NO_OVERLAP if view.usable else _NO_STRUCTURE}, so it is left out.")] for view in views
-        ]
-        placed, poses, pairs = usable[:0], self.given, []
-        convergence: list[Stage] = []
-        if len(usable) >= 2:
-            kept, found, sure = self._place(everyone.part(usable), poses[usable])
-            if len(kept) >= 2:
-                placed = usable[kept]
-                ensemble = everyone.part(placed)
-
-                def tell(done: float, moved: np.ndarray) -> None:
-                    if self.on_poses:
-                        self.on_poses(self._transforms(self._anchored(placed, moved)))
-                    report(0.55 + 0.35 * done, "Refining")
-
-                tell(0, found)
-                found = Refinement(ensemble, options, tell, convergence).run(found)
-                poses = self._anchored(placed, found)
-                report(0.9, "Judging")
-                agreement = measure_agreement(ensemble, found)
-                names = [f"view {index + 1}" for index in placed]
-                for index, each in zip(placed, view_findings(agreement, sure, names), strict=True):
-                    findings[index] = each
-                figures = (agreement.overlaps, agreement.correlations, agreement.residuals_mm)
-                pairs = list(map(PairResult, *placed[agreement.pairs].T.tolist(), *(each.tolist() for each in figures)))
-        results = self._view_results(views, placed, poses, findings)
-        if self.on_poses:
-            self.on_poses([view.transform for view in results])
+    def work(workspace: Workspace, device: DeviceChoice) -> Mosaic:
+        everyone = _prepare(workspace, given, report.part(0, 0.25), f"Preparing on {device.name}")
+        alignment = _align(everyone, given, report, on_poses)
+        footprints = [view.footprint.in_ras(start) for view, start in zip(everyone.views, given.starts, strict=True)]
+        results = _view_results(everyone, given, alignment, footprints)
+        if on_poses:
+            on_poses([view.transform for view in results])
         report(1, "Done")
         return Mosaic(
             views=results,
-            pairs=tuple(pairs),
+            pairs=alignment.pairs,
             device=device.name,
             device_reason=device.reason,
-            seconds=time.perf_counter() - self.began,
-            options=options,
-            convergence=tuple(convergence),
-            footprints=[view.footprint.in_ras(start) for view, start in zip(views, self.starts, strict=True)],
+            seconds=time.perf_counter() - began,
+            options=given.options,
+            convergence=alignment.convergence,
+            footprints=footprints,
         )
 
-    def _place(self, ensemble: Ensemble, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The largest group of views that hang together, their poses, and which are surely tied to the first."""
-        if self.options.search == "local":
-            kept = largest(components(len(poses), ensemble.graph(poses)[0]))
-            return kept, poses[kept], np.ones(len(kept), bool)
-        links = find_links(ensemble, poses, self.report.part(0.25, 0.55))
-        pairs, sure = pairs_of(links), np.array([link.sure for link in links], bool)
-        if links:
-            measured, weights = np.array([link.motion for link in links]), np.array([link.evidence for link in links])
-            slack_mm = ensemble.resolutions_mm[MIDDLE]
-            poses, agreed = solve_robustly(poses, pairs, measured, weights, ensemble.radius_mm, slack_mm)
-            sure &= agreed
-        kept = largest(components(len(poses), pairs))
-        return kept, poses[kept], components(len(poses), pairs[sure])[kept] == kept[0]
+    return run_on(given.options.device, work)
 
-    def _anchored(self, placed: np.ndarray, found: np.ndarray) -> np.ndarray:
-        """The poses of all views, with the placed ones moved as a whole so that their anchor is where it was."""
-        poses = self.given
-        drifts = found @ motions.inverse(poses[placed])
-        drift = motions.mean(drifts) if self.options.anchor == "mean" else drifts[0]
-        poses[placed] = np.linalg.inv(drift) @ found
-        if self.options.anchor == "first":
-            poses[placed[0]] = self.scans[placed[0]].frame_to_ras
-        return poses
 
-    def _transforms(self, poses: np.ndarray) -> list[LinearTransform]:
-        given = self.given
-        unmoved = (poses == given).all(axis=(1, 2))[:, None, None]
-        return list(map(LinearTransform, np.where(unmoved, self.starts, self.starts @ given @ np.linalg.inv(poses))))
+@dataclass(frozen=True, eq=False)
+class _Alignment:
+    poses: np.ndarray
+    """Of all views."""
+    findings: dict[int, list[Finding]]
+    """Of those that are placed."""
+    pairs: tuple[PairResult, ...] = ()
+    convergence: tuple[Stage, ...] = ()
 
-    def _view_results(
-        self, views: Sequence[View], placed: np.ndarray, poses: np.ndarray, findings: list[list[Finding]]
-    ) -> tuple[ViewResult, ...]:
-        patients = [name for scan in self.scans if (name := scan.volume.patient_id.strip())]
-        results = []
-        for index, (view, transform) in enumerate(zip(views, self._transforms(poses), strict=True)):
-            own, footprint = findings[index], view.footprint.in_ras(self.starts[index])
-            if view.scan.volume.patient_id.strip() not in ("", *patients[:1]):
-                own = [*own, (Verdict.CHECK, "Its patient ID differs from the first view's.")]
-            verdict, reasons = judge(own)
-            motion = np.linalg.inv(view.scan.frame_to_ras) @ poses[index]
-            results.append(
-                ViewResult(
-                    name=view.scan.name,
-                    transform=transform,
-                    initial=LinearTransform(self.starts[index]),
-                    placed=bool(index in placed),
-                    verdict=verdict,
-                    reasons=(*reasons, *[f"{NO_ORIGIN}."] * (footprint.origin_ras is None)),
-                    motion_mm=float(np.linalg.norm(motion[:3, 3])),
-                    motion_degrees=rotation_degrees(motion),
-                    beam_origin=footprint.origin_ras,
-                )
+
+def _prepare(workspace: Workspace, given: GivenViews, report: Progress, message: str) -> Ensemble:
+    resolutions_mm, views = view_resolutions(given.scans), []
+    report(0, message)
+    for view in prepare_views(workspace, given.scans, resolutions_mm, given.options):
+        views.append(view)
+        report(len(views) / len(given.scans), message)
+    return Ensemble(workspace, views, resolutions_mm, report.check)
+
+
+def _align(everyone: Ensemble, given: GivenViews, report: Progress, on_poses: PoseCallback | None) -> _Alignment:
+    usable = np.flatnonzero([view.usable for view in everyone.views])
+    if len(usable) < 2:
+        return _Alignment(given.poses, {})
+    kept, poses, unrivalled = _place(everyone.part(usable), given.poses[usable], given.options, report.part(0.25, 0.55))
+    if len(kept) < 2:
+        return _Alignment(given.poses, {})
+    placed, convergence = usable[kept], list[Stage]()
+    ensemble = everyone.part(placed)
+
+    def on_step(done: float, moved: np.ndarray) -> None:
+        if on_poses:
+            on_poses(given.transforms(given.anchored(placed, moved)))
+        report(0.55 + 0.35 * done, "Refining")
+
+    on_step(0, poses)
+    poses = Refinement(ensemble, given.options, on_step, convergence).run(poses)
+    report(0.9, "Judging")
+    agreement = measure_agreement(ensemble, poses)
+    findings = view_findings(agreement, unrivalled, [f"view {index + 1}" for index in placed])
+    figures = (agreement.overlaps, agreement.correlations, agreement.residuals_mm)
+    return _Alignment(
+        poses=given.anchored(placed, poses),
+        findings=dict(zip(placed.tolist(), findings, strict=True)),
+        pairs=tuple(map(PairResult, *placed[agreement.pairs].T.tolist(), *(each.tolist() for each in figures))),
+        convergence=tuple(convergence),
+    )
+
+
+def _place(
+    ensemble: Ensemble, poses: np.ndarray, options: MosaicOptions, report: Progress
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The largest group of views that hang together, their poses, and which unrivalled matches tie to the first."""
+    if options.search == "local":
+        kept = largest(components(len(poses), ensemble.graph(poses)[0]))
+        return kept, poses[kept], np.ones(len(kept), bool)
+    matches = find_matches(ensemble, poses, report)
+    pairs, unrivalled = pairs_of(matches), np.array([match.unrivalled for match in matches], bool)
+    if matches:
+        measured, weights = np.array([each.motion for each in matches]), np.array([each.evidence for each in matches])
+        tolerance_mm = ensemble.resolutions_mm[MIDDLE]
+        poses, agreed = solve_robustly(poses, pairs, measured, weights, ensemble.radius_mm, tolerance_mm)
+        unrivalled &= agreed
+    kept = largest(components(len(poses), pairs))
+    return kept, poses[kept], components(len(poses), pairs[unrivalled])[kept] == kept[0]
+
+
+def _view_results(
+    everyone: Ensemble, given: GivenViews, alignment: _Alignment, footprints: Sequence[Footprint]
+) -> tuple[ViewResult, ...]:
+    patients = [name for scan in given.scans if (name := scan.volume.patient_id.strip())]
+    motions = np.linalg.inv(given.poses) @ alignment.poses
+    results = []
+    for index, (view, transform) in enumerate(zip(everyone.views, given.transforms(alignment.poses), strict=True)):
+        left_out = f"{_NO_OVERLAP if view.usable else _NO_STRUCTURE}, so it is left out."
+        findings = alignment.findings.get(index, [(Verdict.FAILED, left_out)])
+        if view.scan.volume.patient_id.strip() not in ("", *patients[:1]):
+            findings = [*findings, (Verdict.CHECK, "Its patient ID differs from the first view's.")]
+        verdict, reasons = judge(findings)
+        origin = footprints[index].origin_ras
+        results.append(
+            ViewResult(
+                name=view.scan.name,
+                transform=transform,
+                initial=LinearTransform(given.starts[index]),
+                placed=index in alignment.findings,
+                verdict=verdict,
+                reasons=(*reasons, *[f"{NO_ORIGIN}."] * (origin is None)),
+                motion_mm=float(np.linalg.norm(motions[index, :3, 3])),
+                motion_degrees=rotation_degrees(motions[index]),
+                beam_origin=origin,
             )
-        return tuple(results)
+        )
+    return tuple(results)

@@ -5,7 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from ..geometry import motions
-from .graph import chained, components, distances_mm, forest, gather_derivatives, relative, twist_scale
+from ..geometry.pose_distance import PoseDistance
+from .graph import chained, components, forest, gather_derivatives, relative, twist_scale
 
 
 def errors(poses: np.ndarray, pairs: np.ndarray, measured: np.ndarray) -> np.ndarray:
@@ -23,9 +24,9 @@ def _step(
     slopes[:, :3, :3] += turn
     slopes[:, 3:, 3:] += turn
     slopes[:, :3, 3:] += shift
-    pulls = np.swapaxes(slopes, 1, 2) @ precisions
+    weighted = np.swapaxes(slopes, 1, 2) @ precisions
     gradient, curvature = gather_derivatives(
-        len(poses), pairs, relative(poses, pairs), (pulls @ twists[..., None])[..., 0], pulls @ slopes
+        len(poses), pairs, relative(poses, pairs), (weighted @ twists[..., None])[..., 0], weighted @ slopes
     )
     side = 6 * np.count_nonzero(free)
     steps = np.zeros((len(poses), 6))
@@ -58,27 +59,32 @@ def normalise(
 
 
 def solve_robustly(
-    poses: np.ndarray, pairs: np.ndarray, measured: np.ndarray, weights: np.ndarray, radius_mm: float, slack_mm: float
+    poses: np.ndarray,
+    pairs: np.ndarray,
+    measured: np.ndarray,
+    weights: np.ndarray,
+    radius_mm: float,
+    tolerance_mm: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The poses that most pairs agree with, and which pairs those are. A right pair is off by under ``slack_mm``."""
+    """The poses that most pairs agree with, and which those are. A right pair is off by under ``tolerance_mm``."""
     # A pair that closes triangles is right whatever its score, so such pairs give the first guess.
-    support = _closed_triangles(pairs, measured, radius_mm, 2 * slack_mm)
+    support = _closed_triangles(pairs, measured, radius_mm, 2 * tolerance_mm)
     tree, labels = forest(len(poses), pairs, np.minimum(support, 2) + weights / (2 * weights.max()))
     poses = chained(poses, pairs[tree], measured[tree])
     free, scale = labels != np.arange(len(poses)), twist_scale(radius_mm)
     twists = errors(poses, pairs, measured)
     # The loss begins so wide that a wrong pair in the tree gives way, and narrows until it counts for nothing.
-    width_mm = max(np.linalg.norm(twists * scale, axis=1).max(), slack_mm)
+    width_mm = max(np.linalg.norm(twists * scale, axis=1).max(), tolerance_mm)
     while True:
-        trust = weights / (1 + np.square(twists * scale).sum(axis=1) / width_mm**2) ** 2 + 1e-9
-        poses = _step(poses, pairs, twists, trust[:, None, None] * np.diag(scale**2), free)
+        robust = weights / (1 + np.square(twists * scale).sum(axis=1) / width_mm**2) ** 2 + 1e-9
+        poses = _step(poses, pairs, twists, robust[:, None, None] * np.diag(scale**2), free)
         twists = errors(poses, pairs, measured)
-        if width_mm <= slack_mm:
-            return poses, np.linalg.norm(twists * scale, axis=1) < 2 * slack_mm
-        width_mm = max(width_mm / 1.4, slack_mm)
+        if width_mm <= tolerance_mm:
+            return poses, np.linalg.norm(twists * scale, axis=1) < 2 * tolerance_mm
+        width_mm = max(width_mm / 1.4, tolerance_mm)
 
 
-def _closed_triangles(pairs: np.ndarray, measured: np.ndarray, radius_mm: float, slack_mm: float) -> np.ndarray:
+def _closed_triangles(pairs: np.ndarray, measured: np.ndarray, radius_mm: float, tolerance_mm: float) -> np.ndarray:
     """For each pair, the number of third views by way of which its motion is the same."""
     onward: dict[int, dict[int, int]] = defaultdict(dict)
     for index, (a, b) in enumerate(pairs.tolist()):
@@ -90,5 +96,5 @@ def _closed_triangles(pairs: np.ndarray, measured: np.ndarray, radius_mm: float,
     ]
     direct, first, second = np.array(ways, int).reshape(-1, 3).T
     both = np.concatenate([measured, motions.inverse(measured)])
-    closed = distances_mm(both[second] @ both[first], measured[direct], radius_mm) < slack_mm
+    closed = PoseDistance.of_ball(radius_mm)(both[second] @ both[first], measured[direct]) < tolerance_mm
     return np.bincount(direct[closed], minlength=len(pairs))

@@ -10,10 +10,10 @@ from ..errors import InputError
 from ..evaluation.verdict import Finding, Verdict, judge
 from ..geometry.volume import Volume
 from ..measures.convergence import Stage
+from ..preparation.ultrasound import Footprint
 from ..transforms.linear import LinearTransform
 from .compounding import compound
 from .options import MosaicOptions
-from .views import Footprint
 
 NO_ORIGIN = "No beam origin was found, so the skin crop, shadow detection and incidence angles are left out"
 

@@ -13,10 +13,10 @@ from ..measures.convergence import Stage
 from ..measures.measures import MEASURES, Measure
 from ..preparation.samples import SamplingDensity
 from .compounding import compound_levels
-from .graph import chained, distances_mm, forest, relative
-from .links import JUDGE
+from .graph import chained, forest, relative
+from .matches import VIEW_CORRELATION
 from .objectives import Objective, PairSum, VoxelWise
-from .optimisers import OPTIMISERS, Problem
+from .optimisers import OPTIMISERS, PoseProblem
 from .options import VOXEL_METRICS, MosaicOptions
 from .overlaps import Ensemble
 from .pose_graph import normalise
@@ -32,29 +32,37 @@ class PyramidStep:
     """As a share of the level's resolution."""
 
 
-# The stochastic pyramid: within each level of the Gaussian one, ever more samples.
-_PYRAMID = (
-    PyramidStep(COARSE, 4096, 0.04),
-    PyramidStep(MIDDLE, 4096, 0.04),
-    PyramidStep(MIDDLE, 8192, 0.02),
-    PyramidStep(FINE, 8192, 0.02),
-    PyramidStep(FINE, 32768, 0.008),
-)
-Found = tuple[np.ndarray, list[float]]
+@dataclass(frozen=True)
+class RefinementSchedule:
+    pyramid: tuple[PyramidStep, ...] = (
+        PyramidStep(COARSE, 4096, 0.04),
+        PyramidStep(MIDDLE, 4096, 0.04),
+        PyramidStep(MIDDLE, 8192, 0.02),
+        PyramidStep(FINE, 8192, 0.02),
+        PyramidStep(FINE, 32768, 0.008),
+    )
+    """The stochastic pyramid: within each level of the Gaussian one, ever more samples."""
+    steps: int = 20
+    """At most, at each. Most end by their tolerance in five."""
+    most_samples: int = 1 << 23
+    """For all pairs together, which bounds the memory."""
+    lie_rounds: int = 3
+    high_residual: float = 0.4
+    """Of the finest resolution. Above it, pairs were aligned on a wrong overlap, and Lie normalisation runs again."""
+    cycles: int = 8
+    """At most, of the semi-simultaneous strategy."""
+
+
+SCHEDULE = RefinementSchedule()
+PosesWithHistory = tuple[np.ndarray, list[float]]
 """Poses, and the metric after each step to them."""
-_STEPS = 20
-# For all pairs together, which bounds the memory.
-_MOST_SAMPLES = 1 << 23
-_LIE_ROUNDS, _CYCLES = 3, 8
-# A mean residual of more than this share of the finest resolution starts another round of Lie normalisation.
-_HIGH_RESIDUAL = 0.4
 
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
     ensemble: Ensemble
     options: MosaicOptions
-    tell: Callable[[float, np.ndarray], None]
+    on_step: Callable[[float, np.ndarray], None]
     """Gets the share of the work that is done, and the poses so far."""
     convergence: list[Stage] = field(default_factory=list)
 
@@ -70,17 +78,19 @@ class Refinement:
     @property
     def _stages(self) -> Sequence[PyramidStep]:
         """The search has done the work of the coarser levels."""
-        return [stage for stage in _PYRAMID if self.options.search == "local" or stage.level == FINE]
+        return [stage for stage in SCHEDULE.pyramid if self.options.search == "local" or stage.level == FINE]
 
     @property
     def _measure(self) -> Measure:
         return pair_measure(self.options.metric)
 
-    def _ascent(self, stage: PyramidStep, steps: int = _STEPS) -> Ascent:
+    def _ascent(self, stage: PyramidStep, steps: int = SCHEDULE.steps) -> Ascent:
         return self.ensemble.ascent(stage.level, steps, stage.tolerance)
 
-    def _optimised(self, objective: Objective, poses: np.ndarray, free: Sequence[int], ascent: Ascent) -> Found:
-        problem = Problem(objective, np.array(free), self.ensemble.radius_mm, self.ensemble.check)
+    def _optimised(
+        self, objective: Objective, poses: np.ndarray, free: Sequence[int], ascent: Ascent
+    ) -> PosesWithHistory:
+        problem = PoseProblem(objective, np.array(free), self.ensemble.radius_mm, self.ensemble.check)
         return OPTIMISERS[self.options.optimiser](problem, poses, ascent), problem.history
 
     def _note(self, stage: PyramidStep, history: Sequence[float]) -> None:
@@ -97,16 +107,16 @@ class Refinement:
         return chained(poses, tree, self._register_pairs(tree, poses))
 
     def _lie(self, poses: np.ndarray) -> np.ndarray:
-        radius_mm = self.ensemble.radius_mm
-        for round in range(_LIE_ROUNDS):
+        high_mm = SCHEDULE.high_residual * self.ensemble.resolutions_mm[FINE]
+        for round in range(SCHEDULE.lie_rounds):
             pairs, overlaps = self.ensemble.graph(poses)
             if not len(pairs):
                 break
             measured = self._register_pairs(pairs, poses)
-            poses, _ = normalise(poses, pairs, measured, overlaps, radius_mm)
-            self.tell((round + 1) / _LIE_ROUNDS, poses)
-            squares = distances_mm(relative(poses, pairs), measured, radius_mm) ** 2
-            if np.average(squares, weights=overlaps) <= (_HIGH_RESIDUAL * self.ensemble.resolutions_mm[FINE]) ** 2:
+            poses, _ = normalise(poses, pairs, measured, overlaps, self.ensemble.radius_mm)
+            self.on_step((round + 1) / SCHEDULE.lie_rounds, poses)
+            squares = self.ensemble.distances_mm(relative(poses, pairs), measured) ** 2
+            if np.average(squares, weights=overlaps) <= high_mm**2:
                 break
         return poses
 
@@ -121,10 +131,11 @@ class Refinement:
         return between
 
     def _pair_tables(self, regions: list[SamplingDensity], pairs: np.ndarray, stage: PyramidStep) -> Tables:
-        count = min(stage.samples, max(_MOST_SAMPLES // len(pairs) // 2048 * 2048, 4096))
+        chunk = constant("CHUNK")
+        count = min(stage.samples, max(SCHEDULE.most_samples // len(pairs) // chunk, 2) * chunk)
         return self.ensemble.tables(regions, pairs[:, 0], stage.level, count, self._measure.patch_voxels)
 
-    def _align(self, tables: Tables, targets: np.ndarray, between: np.ndarray, ascent: Ascent) -> Found:
+    def _align(self, tables: Tables, targets: np.ndarray, between: np.ndarray, ascent: Ascent) -> PosesWithHistory:
         """Improve the motion from each set of samples to its target."""
         if self.options.optimiser == "gauss-newton":
             optima = optimise_among(tables, np.arange(len(targets)), targets, between, self._measure, ascent)
@@ -157,14 +168,14 @@ class Refinement:
                         objective = PairSum(tables, pairs, np.arange(len(pairs)), pairs[:, 1], overlaps, self._measure)
                     poses, history = self._optimised(objective, poses, everyone, self._ascent(stage))
                 self._note(stage, history)
-                self.tell(done * (stages.index(stage) + 1) / len(stages), poses)
+                self.on_step(done * (stages.index(stage) + 1) / len(stages), poses)
         return poses
 
     def _semi_simultaneous(self, poses: np.ndarray) -> np.ndarray:
         """Each cycle gives every view a few steps toward its neighbours, and the next cycle gives it more."""
         for number, stage in enumerate(self._stages):
             cycles = []
-            for cycle in range(_CYCLES):
+            for cycle in range(SCHEDULE.cycles):
                 before, ascent = poses, self._ascent(stage, 4 + 2 * cycle)
                 pairs, overlaps = self.ensemble.graph(poses)
                 ends = []
@@ -173,15 +184,15 @@ class Refinement:
                         poses, history = self._move_one(view, pairs, overlaps, poses, stage, ascent)
                     ends += history[-1:]
                 cycles.append(sum(ends) / max(len(ends), 1))
-                self.tell((number + (cycle + 1) / _CYCLES) / len(self._stages), poses)
-                if distances_mm(poses, before, self.ensemble.radius_mm).max() < 3 * ascent.tolerance_mm:
+                self.on_step((number + (cycle + 1) / SCHEDULE.cycles) / len(self._stages), poses)
+                if self.ensemble.distances_mm(poses, before).max() < 3 * ascent.tolerance_mm:
                     break
             self._note(stage, cycles)
         return poses
 
     def _move_one(
         self, view: int, pairs: np.ndarray, overlaps: np.ndarray, poses: np.ndarray, stage: PyramidStep, ascent: Ascent
-    ) -> Found:
+    ) -> PosesWithHistory:
         ensemble = self.ensemble
         if self.options.metric in VOXEL_METRICS:
             return self._optimised(self._voxel_wise([view], pairs, overlaps, poses, stage), poses, [view], ascent)
@@ -226,7 +237,7 @@ class Refinement:
 
 
 def pair_measure(metric: str) -> Measure:
-    return JUDGE if metric == "lncc" else MEASURES[metric]
+    return VIEW_CORRELATION if metric == "lncc" else MEASURES[metric]
 
 
 def view_moments(views: Sequence[View]) -> np.ndarray:

@@ -68,20 +68,24 @@ def between(source: Node, target: Node) -> Transform:
     """From the coordinates under one transform node to those under another, as they are now. None is the world."""
     up, down = ([] if node is None else [node, *ancestors(node)] for node in (source, target))
     # What both share cancels, and a warp is not inverted for nothing.
-    steps = [_to_parent(node) for node in up if node not in down]
-    return chained(steps + [_to_parent(node).inverse() for node in down[::-1] if node not in up])
+    steps = [to_parent(node) for node in up if node not in down]
+    return chained(steps + [to_parent(node).inverse() for node in down[::-1] if node not in up])
 
 
 def node_of(transform: Transform | np.ndarray, linear_class: bool = True) -> Node:
     """A new transform node, in no scene yet, whose FromParent direction is the transform."""
     given = as_transform(transform)
-    if isinstance(given, LinearTransform):
-        node = slicer.vtkMRMLLinearTransformNode() if linear_class else slicer.vtkMRMLTransformNode()
-        node.SetMatrixTransformFromParent(vtk_matrix(given.matrix))
-    else:
-        node = slicer.vtkMRMLTransformNode()
-        node.SetAndObserveTransformFromParent(to_vtk(given))
+    linear = linear_class and isinstance(given, LinearTransform)
+    node = slicer.vtkMRMLLinearTransformNode() if linear else slicer.vtkMRMLTransformNode()
+    set_from_parent(node, given)
     return node
+
+
+def set_from_parent(node: Node, transform: Transform) -> None:
+    if isinstance(transform, LinearTransform):
+        node.SetMatrixTransformFromParent(vtk_matrix(transform.matrix))
+    else:
+        node.SetAndObserveTransformFromParent(to_vtk(transform))
 
 
 def to_vtk(transform: Transform) -> Any:
@@ -104,7 +108,7 @@ def array_of(matrix: Any) -> np.ndarray:
     return np.array([[matrix.GetElement(row, column) for column in range(4)] for row in range(4)])
 
 
-def _to_parent(node: Node) -> Transform:
+def to_parent(node: Node) -> Transform:
     parts: Any = vtkCollection()
     if (transform := node.GetTransformToParent()) is not None:
         slicer.vtkMRMLTransformNode.FlattenGeneralTransform(parts, transform)

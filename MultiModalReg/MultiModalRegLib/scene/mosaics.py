@@ -9,13 +9,14 @@ import numpy as np
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
 from ..geometry.volume import Volume
-from ..mosaicing.options import MOSAIC_SETTINGS, MosaicOptions, check_view_count
+from ..mosaicing.options import MosaicOptions
 from ..mosaicing.result import Mosaic
 from ..registration.result import Verdict
 from ..transforms.linear import LinearTransform, as_linear
 from . import view_poses
-from .mappings import between
-from .nodes import Node, Scene, ancestors, checked_node, in_scene, name_of, quoted, set_parent, set_references
+from .mappings import between, set_from_parent, to_parent
+from .nodes import Node, Scene, ancestors, checked_node, in_scene, name_of, quoted, remove_node, set_references
+from .placement import VIEW, applied_result
 from .records import Record
 from .sequences import browsed_sequence, shown_volume
 from .tables import add_table
@@ -71,24 +72,23 @@ class MosaicRequest:
 
 def checked_mosaic_request(scene: Scene, views: Iterable[Node] | Node, **settings: Any) -> MosaicRequest:
     nodes = list(views) if isinstance(views, Iterable) and not isinstance(views, str) else [views]
-    if unknown := sorted(settings.keys() - MOSAIC_SETTINGS.keys()):
-        raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(MOSAIC_SETTINGS)}.")
+    options = MosaicOptions.from_keywords(settings)
     for node in nodes:
         checked_node(scene, node, "view", ["vtkMRMLScalarVolumeNode", "vtkMRMLSequenceNode"], "a volume or sequence")
     if len(nodes) == 1 and (nodes[0].IsA("vtkMRMLSequenceNode") or browsed_sequence(scene, nodes[0])):
         nodes = [shown_volume(scene, nodes[0])]
-        check_view_count(_browsed(scene, nodes[0])[1].GetNumberOfDataNodes())
+        options.check_count(_browsed(scene, nodes[0])[1].GetNumberOfDataNodes())
     elif len(nodes) < 2:
         raise InputError("Choose at least two views, or one volume that shows a sequence.")
     else:
-        check_view_count(len(nodes))
+        options.check_count(len(nodes))
     for node in nodes:
         checked_volume_node(scene, node, "view")
         if nodes.count(node) > 1:
             raise InputError(f"{quoted(node)} is given twice. Give each view once.")
-        if not all(above.IsLinear() for above in ancestors(node)):
+        if not isinstance(between(view_poses.start_parent(node), None), LinearTransform):
             raise InputError(f"{quoted(node)} is under a non-linear transform. Harden it, or take it from under that.")
-    return MosaicRequest(scene, nodes, MosaicOptions(**settings))
+    return MosaicRequest(scene, nodes, options)
 
 
 def _browsed(scene: Scene, node: Node) -> tuple[Node, Node]:
@@ -107,7 +107,7 @@ def _frames(scene: Scene, shown: Node) -> dict[str, Volume]:
         for above in ancestors(shown):
             played = browser.GetSequenceNode(above)
             pose = None if played is None else played.GetDataNodeAtValue(index, False)
-            to_world = view_poses.to_parent(pose or above) @ to_world
+            to_world = as_linear(to_parent(pose or above)).matrix @ to_world
         frames[f"{name_of(sequence)} [{index}]"] = replace(volume, ijk_to_ras=to_world @ volume.ijk_to_ras)
     return frames
 
@@ -128,7 +128,7 @@ class MosaicJob:
             frames = _frames(request.scene, request.views[0])
             self._names, self._views = list(frames), [PlacedVolume(volume) for volume in frames.values()]
         self._poses: list[Node] = []
-        self._parents: list[Node] = []
+        self._earlier: list[Node] = []
 
     def run(
         self,
@@ -163,25 +163,21 @@ class MosaicJob:
                 ]
             elif not all(in_scene(scene, node) for node in self._nodes):
                 return
-            self._parents = [node.GetParentTransformNode() for node in self._nodes]
-            self._poses = [view_poses.insert(scene, node) for node in self._nodes]
+            self._earlier = [applied_result(node, VIEW) for node in self._nodes]
+            self._poses = [view_poses.insert(scene, node, linear=True) for node in self._nodes]
         for pose, view, transform in zip(self._poses, self._views, transforms, strict=True):
-            to_world = as_linear(view.to_world).matrix
-            view_poses.set_to_parent(pose, np.linalg.inv(transform.matrix @ to_world) @ to_world)
+            set_from_parent(pose, view.to_world.inverse() @ transform @ view.to_world)
 
     def abandon(self) -> None:
         """Leave the scene as it was."""
         for number in range(len(self._poses)):
             self._withdraw(number)
         for node in self._nodes if self._from_sequence and self._poses else []:
-            view_poses.remove(self.request.scene, node)
+            remove_node(self.request.scene, node)
         self._poses = []
 
     def _withdraw(self, number: int) -> None:
-        scene, node, pose, parent = self.request.scene, self._nodes[number], self._poses[number], self._parents[number]
-        if in_scene(scene, node) and node.GetParentTransformNode() is pose:
-            set_parent(node, parent if parent is not None and in_scene(scene, parent) else None)
-        view_poses.remove(scene, pose)
+        view_poses.withdraw(self.request.scene, self._poses[number], self._earlier[number])
 
     def finish(self, outcome: Stitched) -> SceneMosaic:
         result, volume, coverage = outcome

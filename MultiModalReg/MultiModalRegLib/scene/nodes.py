@@ -43,6 +43,15 @@ def add_node(scene: Scene, node: Node, name: str) -> Node:
     return scene.AddNode(node)
 
 
+def remove_node(scene: Scene, node: Node) -> None:
+    """Remove a node with its display nodes, if it is still there."""
+    if in_scene(scene, node):
+        displays = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]
+        for each in (node, *displays):
+            if each is not None and in_scene(scene, each):
+                scene.RemoveNode(each)
+
+
 def nodes_of(scene: Scene, class_name: str) -> list[Node]:
     return [scene.GetNthNodeByClass(n, class_name) for n in range(scene.GetNumberOfNodesByClass(class_name))]
 

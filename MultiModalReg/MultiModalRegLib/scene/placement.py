@@ -7,7 +7,10 @@ non-linear the result starts from the world instead, which spares every later us
 All that is remembered lies in node references, which Slicer keeps true when it saves, loads and merges scenes.
 """
 
+import json
 from collections.abc import Iterable
+
+import numpy as np
 
 from ..errors import InputError
 from ..transforms.base import Transform
@@ -27,15 +30,20 @@ from .nodes import (
     set_parent,
     set_references,
 )
+from .volumes import placed
 
 FIXED = "MultiModalReg.Fixed"
 MOVING = "MultiModalReg.Moving"
 FOLLOWERS = "MultiModalReg.Followers"
+VIEW = "MultiModalReg.MosaicView"
+"""What a mosaic's result has in place of ``MOVING``. It goes between the view and the parent that the view had."""
 BEFORE = "MultiModalReg.Before"
 """On a result or link: the parent that its children had."""
-_PUT_BACK = "MultiModalReg.PutBack"
+PUT_BACK = "MultiModalReg.PutBack"
 """On a result whose volume we took from under it, and not the user."""
 _OUTDATED = "MultiModalReg.Outdated"
+HEADER = "MultiModalReg.Header"
+"""On a result: its volume's own matrix. Hardening changes that, also while the result is put back."""
 _LINKED = "MultiModalReg.Linked"
 """On a link, which is a transform that holds one node in place under a new parent: that node."""
 
@@ -64,37 +72,60 @@ def checked_followers(scene: Scene, nodes: Iterable[Node] | Node, fixed: Node, m
     return [node for node in dict.fromkeys(listed) if node is not moving]
 
 
-def applied_result(moving: Node) -> Node:
+def applied_result(moving: Node, role: str = MOVING) -> Node:
     parent = moving.GetParentTransformNode()
-    return parent if parent is not None and parent.GetNodeReference(MOVING) is moving else None
+    return parent if parent is not None and parent.GetNodeReference(role) is moving else None
+
+
+def held_volume(result: Node) -> Node:
+    """The moving volume or the view; None if it has been deleted."""
+    return result.GetNodeReference(_role_of(result))
+
+
+def _role_of(result: Node) -> str:
+    return MOVING if result.GetNodeReference(VIEW) is None else VIEW
 
 
 def is_applied(result: Node) -> bool:
-    moving = result.GetNodeReference(MOVING)
+    moving = held_volume(result)
     return moving is not None and moving.GetParentTransformNode() is result
 
 
 def is_switchable(result: Node) -> bool:
     """False once the user has taken the volume from under any result: it may be hardened, and would move twice."""
-    current = _current_results(result.GetNodeReference(MOVING))
-    return is_applied(result) or (result in current and not any(map(_is_abandoned, current)))
+    if is_applied(result):
+        return True
+    current = _current_results(held_volume(result), _role_of(result))
+    if result not in current or any(map(_is_abandoned, current)):
+        return False
+    header = result.GetAttribute(HEADER)
+    return header is None or np.allclose(json.loads(header), _header_of(result), atol=1e-3)
 
 
-def _current_results(moving: Node) -> list[Node]:
+def record_header(result: Node) -> None:
+    """Tie a result to the header that its volume has now."""
+    result.SetAttribute(HEADER, json.dumps(_header_of(result).tolist()))
+
+
+def _header_of(result: Node) -> np.ndarray:
+    return placed(held_volume(result), None).volume.ijk_to_ras
+
+
+def _current_results(moving: Node, role: str) -> list[Node]:
     return [
         result
         for result in ([] if moving is None else nodes_of(moving.GetScene(), "vtkMRMLTransformNode"))
-        if result.GetNodeReference(MOVING) is moving and result.GetNodeReference(_OUTDATED) is None
+        if result.GetNodeReference(role) is moving and result.GetNodeReference(_OUTDATED) is None
     ]
 
 
 def _is_abandoned(result: Node) -> bool:
-    return not is_applied(result) and result.GetNodeReference(_PUT_BACK) is None
+    return not is_applied(result) and result.GetNodeReference(PUT_BACK) is None
 
 
-def start_parent(moving: Node) -> Node:
+def start_parent(moving: Node, role: str = MOVING) -> Node:
     """The parent that a volume had before any result was applied to it."""
-    result = applied_result(moving)
+    result = applied_result(moving, role)
     return moving.GetParentTransformNode() if result is None else result.GetNodeReference(BEFORE)
 
 
@@ -108,16 +139,23 @@ def to_moving(node: Node, moving: Node) -> Transform:
 
 
 def install(
-    scene: Scene, result: Node, name: str, parent: Node, fixed: Node, moving: Node, followers: list[Node]
+    scene: Scene,
+    result: Node,
+    name: str,
+    parent: Node,
+    fixed: Node,
+    moving: Node,
+    followers: list[Node],
+    role: str = MOVING,
 ) -> None:
     """Add a result's transform node to the scene, and apply it."""
-    if any(map(_is_abandoned, earlier := _current_results(moving))):
+    if any(map(_is_abandoned, earlier := _current_results(moving, role))):
         for outdated in earlier:
             outdated.SetNodeReferenceID(_OUTDATED, moving.GetID())
     add_node(scene, result, name)
     set_parent(result, parent)
     result.SetNodeReferenceID(FIXED, id_of(fixed))
-    result.SetNodeReferenceID(MOVING, moving.GetID())
+    result.SetNodeReferenceID(role, moving.GetID())
     set_references(result, FOLLOWERS, [node for node in followers if in_scene(scene, node)])
     _apply(result)
 
@@ -125,15 +163,15 @@ def install(
 def apply(result: Node) -> None:
     """Display the moving volume and its followers aligned, in place of any earlier result."""
     if not is_switchable(result):
-        moving = quoted(result.GetNodeReference(MOVING))
+        moving = quoted(held_volume(result))
         raise InputError(f"{moving} was hardened or given another parent after {quoted(result)}. Register it again.")
     _apply(result)
 
 
 def _apply(result: Node) -> None:
-    moving, fixed = result.GetNodeReference(MOVING), result.GetNodeReference(FIXED)
+    moving, fixed = held_volume(result), result.GetNodeReference(FIXED)
     if not is_applied(result):
-        if (earlier := applied_result(moving)) is not None:
+        if (earlier := applied_result(moving, _role_of(result))) is not None:
             _put_back(earlier, fixed)
         result.SetNodeReferenceID(BEFORE, id_of(moving.GetParentTransformNode()))
         _move(moving, result, fixed)
@@ -153,7 +191,7 @@ def put_back(result: Node) -> None:
 
 
 def _put_back(result: Node, still: Node) -> None:
-    moving, before = result.GetNodeReference(MOVING), result.GetNodeReference(BEFORE)
+    moving, before = held_volume(result), result.GetNodeReference(BEFORE)
     # A follower that the user has hardened or moved elsewhere is theirs again.
     followers = [node for node in references(result, FOLLOWERS) if result in ancestors(node) and node is not still]
     set_references(result, FOLLOWERS, followers)
@@ -176,12 +214,12 @@ def _move(node: Node, parent: Node, still: Node) -> None:
         if result.GetNodeReference(FIXED) is not None and result not in stay
     ]
     handles = _handles(node, results)
-    if (left := applied_result(node)) is not None:
-        left.SetNodeReferenceID(_PUT_BACK, node.GetID())
+    if (left := applied_result(node) or applied_result(node, VIEW)) is not None:
+        left.SetNodeReferenceID(PUT_BACK, node.GetID())
     for each in (node, *handles):
         set_parent(each, parent)
-    if (entered := applied_result(node)) is not None:
-        entered.SetNodeReferenceID(_PUT_BACK, None)
+    if (entered := applied_result(node) or applied_result(node, VIEW)) is not None:
+        entered.SetNodeReferenceID(PUT_BACK, None)
 
 
 def _handles(fixed: Node, results: list[Node]) -> list[Node]:

@@ -1,7 +1,6 @@
 """A mosaic's similarity as one view moves, as in tables 5.2 to 5.5 of C. Wachinger's 2007 thesis."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,15 +10,15 @@ from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..compute.source import constant
 from ..errors import InputError
 from ..geometry.matrices import affine
-from ..geometry.volume import Volume, checked_volume
+from ..geometry.volume import Volume
 from ..measures.ascent import Ascent, optimise_among
 from ..mosaicing.objectives import VoxelWise
-from ..mosaicing.options import PAIR_METRICS, VOXEL_METRICS, MosaicOptions, check_view_count
+from ..mosaicing.options import PAIR_METRICS, VOXEL_METRICS, MosaicOptions
 from ..mosaicing.overlaps import Ensemble
+from ..mosaicing.request import checked_views
 from ..mosaicing.strategies import pair_measure, view_moments
-from ..mosaicing.views import COARSE, MIDDLE, View, examine_view, resolutions
+from ..mosaicing.views import COARSE, MIDDLE, prepare_views, view_resolutions
 from ..transforms.base import Transform
-from ..transforms.linear import as_linear
 from .sweeps import Landscape, Measured, Sweep, check_metric, checked_samples, checked_whole, displacements, launches
 
 # On fewer of the view's samples than this, a measure is mostly chance.
@@ -49,29 +48,22 @@ def mosaic_landscape(
     ``axes`` are those of ``landscape``, with turns about the view's centre. ``around`` has a transform from the
     mosaic's RAS to each view's, such as a mosaic's ``transforms``; without it, the headers place the views.
     """
-    sweep, report, volumes = Sweep(axes), Progress(progress, cancel), list(views)
-    check_view_count(len(volumes))
+    sweep, report = Sweep(axes), Progress(progress, cancel)
     check_metric(metric, PAIR_METRICS + VOXEL_METRICS)
     options, count = MosaicOptions(shadows=shadows, skin=skin, device=device), checked_samples(samples)
-    view, level = checked_whole(view, "view", 0, len(volumes) - 1), checked_whole(level, "level", 0, COARSE)
-    placing = [None] * len(volumes) if around is None else around
-    if len(placing) != len(volumes):
-        raise InputError(f"There are {len(volumes)} views but {len(placing)} transforms. Give one for each view.")
-    scans = []
-    for number, (volume, transform) in enumerate(zip(volumes, placing, strict=True), 1):
-        to_mosaic = np.linalg.inv(as_linear(transform).matrix) @ checked_volume(volume, f"view {number}").ijk_to_ras
-        scans.append(examine_view(replace(volume, ijk_to_ras=to_mosaic), f"view {number}"))
-    poses = np.array([scan.frame_to_ras for scan in scans])
+    given = checked_views(views, around, None, options, report)
+    scans, poses = given.scans, given.poses
+    view, level = checked_whole(view, "view", 0, len(scans) - 1), checked_whole(level, "level", 0, COARSE)
     reaches_mm = np.array([np.linalg.norm(scan.corners_mm, axis=1).max() for scan in scans])
     apart_mm = np.linalg.norm(poses[:, :3, 3] - poses[view, :3, 3], axis=1) - reaches_mm - reaches_mm[view]
     reached = apart_mm <= np.linalg.norm(sweep.points[:, :3], axis=1).max()
     others = [other for other in np.argsort(apart_mm).tolist() if other != view and reached[other]]
 
     def work(workspace: Workspace, _: object) -> Measured:
-        resolutions_mm, prepared = resolutions(scans), {}
-        for index in (view, *others):
+        resolutions_mm, prepared = view_resolutions(scans), {}
+        reachable = prepare_views(workspace, [scans[index] for index in (view, *others)], resolutions_mm, options)
+        for index, each in zip((view, *others), reachable, strict=True):
             report(0, "Preparing")
-            each = View(workspace, scans[index], resolutions_mm, options.shadows, options.skin)
             if each.usable:
                 prepared[index] = each
         if view not in prepared or len(prepared) < 2:
