@@ -29,7 +29,8 @@ def write(tmp_path):
         ([21, 0, 18, 3], {"SliceThickness": 3}, "11000011"),
         ([0, 9], {"SpacingBetweenSlices": 3}, "1001"),
         ([0, 3, 6, 12], {"SliceThickness": 5}, "11101"),
-        ([0, 3, 6, 9], {"SliceThickness": 1}, "1111"),
+        ([0, 3, 6, 9], {"SliceThickness": 2.5}, "1111"),
+        ([0, 6, 12, 18], {"SpacingBetweenSlices": 3}, "1010101"),
         ([0, 3, 9], {}, "1101"),
         ([6], {"SliceThickness": 3}, "1"),
     ],
@@ -48,7 +49,7 @@ def test_segments_on_different_slices_stay_apart(write):
 
 
 def test_uneven_slices_keep_their_volume(write):
-    (segment,) = mmr.read_structures(write([0, 5, 10, 15, 17.5, 20, 22.5, 25], SliceThickness=2.5 / 3))
+    (segment,) = mmr.read_structures(write([0, 5, 10, 15, 17.5, 20, 22.5, 25]))
     assert segment.volume_ml == pytest.approx(25 * 28.75 / 1000, rel=0.03)
 
 

@@ -66,12 +66,34 @@ def test_a_structure_set(tmp_path, structures, mr):
     assert [each.volume_ml for each in again] == pytest.approx([each.volume_ml for each in structures], rel=0.01)
 
 
-def test_contours_lie_on_the_true_slices_of_an_uneven_scan(tmp_path, structures):
-    heights = [*range(6, 30, 3), *np.arange(30, 54, 2.2)]
+@pytest.mark.parametrize("finer_mm", [2.2, 1.5])
+def test_outputs_lie_on_the_true_slices_of_an_uneven_scan(tmp_path, structures, finer_mm):
+    heights = [*range(6, 30, 3), *np.arange(30, 54, finer_mm)]
     ct = objects.scan(tmp_path / "ct", (len(heights), 64, 64), positions=[(-32, -32, z) for z in heights])
     mmr.write_structures(structures.select("Tumour"), tmp_path / "out.dcm", like=ct)
     areas = painted(pydicom.dcmread(tmp_path / "out.dcm").ROIContourSequence[0], tmp_path / "ct").sum(axis=(1, 2))
     assert areas @ np.gradient(heights) / 1000 == pytest.approx(structures["Tumour"].volume_ml, rel=0.05)
+
+    mmr.write_structures(structures.select("Tumour"), tmp_path / "out.dcm", like=ct, format="SEG")
+    frames = pydicom.dcmread(tmp_path / "out.dcm").PerFrameFunctionalGroupsSequence
+    written = [each.PlanePositionSequence[0].ImagePositionPatient[2] for each in frames]
+    assert written == pytest.approx(np.array(heights)[areas > 0])
+    assert mmr.read_structures(tmp_path / "out.dcm")[0].volume_ml == pytest.approx(structures[1].volume_ml, rel=0.05)
+
+
+def test_contours_that_cancel_become_keyholes(tmp_path):
+    ct = objects.scan(tmp_path / "ct")
+    dataset = objects.structure_set({"A": [("CLOSEDPLANAR_XOR", each) for each in ball(14.3) + ball(8.3)]})
+    structures = mmr.read_structures(objects.saved(dataset, tmp_path / "in.dcm"))
+    mmr.write_structures(structures, tmp_path / "out.dcm", like=ct)
+    (drawing,) = pydicom.dcmread(tmp_path / "out.dcm").ROIContourSequence
+    assert dice(painted(drawing, tmp_path / "ct"), structures.mask(like=ct).array) > 0.98
+
+
+def test_a_segmentation_of_empty_segments(tmp_path, structures, mr):
+    mmr.write_structures(structures.select("Empty"), tmp_path / "out.dcm", like=mr, format="SEG")
+    assert not highdicom.seg.segread(tmp_path / "out.dcm").pixel_array.any()
+    assert mmr.read_structures(tmp_path / "out.dcm")["Empty"].region is None
 
 
 @pytest.mark.parametrize("kind", ["BINARY", "FRACTIONAL", "LABELMAP"])

@@ -42,7 +42,7 @@ def likely_spacings(heights: np.ndarray, known_heights: np.ndarray) -> np.ndarra
 
     ``known_heights`` are those of all slices that are known to exist, such as the ones of other structures.
     """
-    own, known = regular_spacings(heights, heights), regular_spacings(heights, known_heights)
+    own, known = _regular_spacings(heights, heights), _regular_spacings(heights, known_heights)
     if own is not None and known is not None:
         gaps = np.diff(heights)
         beside = np.abs(np.array([np.append(gaps, 0), np.insert(gaps, 0, 0)]) / own - 1).min(axis=0) < _ROUNDING
@@ -53,7 +53,7 @@ def likely_spacings(heights: np.ndarray, known_heights: np.ndarray) -> np.ndarra
     return np.full(len(heights), narrowest) if narrowest < _THICKEST_SLICE_MM else None
 
 
-def regular_spacings(heights: np.ndarray, slices: np.ndarray) -> np.ndarray | None:
+def _regular_spacings(heights: np.ndarray, slices: np.ndarray) -> np.ndarray | None:
     """For each height, the nearest gap among the slices that occurs three times in a row, if any does."""
     gaps = np.diff(slices)
     repeats = np.abs(np.diff(gaps)) < _ROUNDING * gaps[1:]

@@ -97,7 +97,8 @@ def _carried(structure: Structure, passage: Passage, form: str) -> Volume | Cont
     """The region on the passage's grid. Voxels that had to be interpolated are left as an edge, to be shared out."""
     region = structure.region
     if isinstance(region, Contours):
-        if (kept := _kept_contours(region, passage)) is not None:
+        # Few programs know contours that cancel, so those are traced anew.
+        if not (region.xor and form == "contours") and (kept := _kept_contours(region, passage)) is not None:
             if not len(kept.planes):
                 return None
             if form == "contours":

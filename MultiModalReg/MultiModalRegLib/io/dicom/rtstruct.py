@@ -22,7 +22,7 @@ from .frames import normal_of
 from .items import element, encoded, sequence, set_sequence
 from .objects import decimals, item, new_series, reference, save_object, slice_axes, text
 from .source import Source, source_of
-from .structure_tags import coded, codes_of, details_of, items_of, repeated, text_of
+from .structure_tags import coded, codes_of, details_of, has_even_slices, items_of, repeated, text_of
 
 _FURTHEST_MM = 100_000
 _MOST_POINTS = 1_000_000
@@ -159,7 +159,7 @@ def _header(label: str, source: Source) -> Dataset:
     dataset.update(
         item(
             OperatorsName=None,
-            StructureSetLabel=text(label, 16) or "Registered",
+            StructureSetLabel=text(label).encode()[:16].decode(errors="ignore") or "Registered",
             StructureSetDescription="Carried from another series by registration. For research use.",
             ReferencedFrameOfReferenceSequence=[
                 item(FrameOfReferenceUID=source.tags.FrameOfReferenceUID, RTReferencedStudySequence=[study])
@@ -193,16 +193,13 @@ def _pixel_planes(scan: Volume, source: Source) -> bytes:
     """The scan's grid, if its slices are an even, upright stack. It tells how thick a structure on one slice is."""
     axes = slice_axes(scan)
     step = scan.ijk_to_ras[:3, 2] * LPS_SIGNS
-    positions = np.array([each.position_ras for each in source.slices])
-    numbers = map_points(np.linalg.inv(scan.ijk_to_ras), positions)[:, 2]
-    even = len(numbers) == scan.size[2] and np.abs(numbers - np.arange(len(numbers))).max() < 0.05
-    if not even or np.abs(axes @ step).max() > 1e-3:
+    if not has_even_slices(scan, source) or np.abs(axes @ step).max() > 1e-3:
         return b""
     planes = item(
         SpacingBetweenSlices=decimals([step @ normal_of(axes)])[0],
         ImagePositionPatient=decimals(scan.ijk_to_ras[:3, 3] * LPS_SIGNS),
         ImageOrientationPatient=decimals(axes.ravel()),
-        NumberOfFrames=len(numbers),
+        NumberOfFrames=len(source.slices),
         Rows=int(scan.size[1]),
         Columns=int(scan.size[0]),
         PixelSpacing=decimals(scan.spacing_mm[1::-1]),
@@ -213,8 +210,8 @@ def _pixel_planes(scan: Volume, source: Source) -> bytes:
 def _drawing(structure: Structure, source: Source, images: list[bytes], planes: bytes) -> bytes:
     contours = [_contour(_kind_of(line), line) for line in structure.lines]
     if isinstance(structure.region, Contours):
-        kind = b"CLOSEDPLANAR_XOR" if structure.region.xor else b"CLOSED_PLANAR"
-        contours += [images[index] + _contour(kind, points) for index, points in _on_slices(structure.region, source)]
+        closed = _on_slices(structure.region, source)
+        contours += [images[index] + _contour(b"CLOSED_PLANAR", points) for index, points in closed]
     parts = [
         encoded(ROIDisplayColor=list(structure.colour)) if structure.colour else b"",
         element("ContourSequence", sequence(contours)) if contours else b"",

@@ -17,7 +17,7 @@ from ...errors import InputError
 from ...geometry.boxes import blank, index_of, labelled_boxes, marked_box
 from ...geometry.matrices import affine
 from ...geometry.polygons import FULL
-from ...geometry.slabs import distinct_heights, even_planes, likely_spacings, on_lattice, regular_spacings, slabs_around
+from ...geometry.slabs import SAME_PLANE_MM, distinct_heights, even_planes, likely_spacings, on_lattice, slabs_around
 from ...geometry.structures import Colour, Structure, Structures
 from ...geometry.volume import Volume
 from ..files import LPS_SIGNS
@@ -145,7 +145,7 @@ def _placed(dataset: Dataset, rows: int, columns: int) -> tuple[Volume, np.ndarr
     origin = positions[np.argmin(positions @ normal)]
     offsets = (positions - origin) @ np.linalg.inv(np.vstack([steps, normal]))
     heights, planes = distinct_heights(offsets[:, 2])
-    first, step, slabs = even_planes(slabs_around(heights, _slice_spacing(dataset, heights)))
+    first, step, slabs = even_planes(slabs_around(heights, _slice_spacing(dataset, heights, planes)))
 
     # Frames may be cropped, each by whole pixels. Any other drift from slice to slice is a tilted gantry's.
     drift = np.zeros(2)
@@ -161,20 +161,24 @@ def _placed(dataset: Dataset, rows: int, columns: int) -> tuple[Volume, np.ndarr
     return blank(size[::-1], ijk_to_ras), corners - corners.min(axis=0), [slices[plane] for plane in planes]
 
 
-def _slice_spacing(dataset: Dataset, heights: np.ndarray) -> float | np.ndarray:
-    between, thickness = (
-        abs(float(_each(dataset, "PixelMeasuresSequence", lambda tags: tags.get(keyword))[0] or 0))  # noqa: B023
-        for keyword in ("SpacingBetweenSlices", "SliceThickness")
-    )
+def _slice_spacing(dataset: Dataset, heights: np.ndarray, planes: np.ndarray) -> float | np.ndarray:
+    """At each height. ``planes`` gives the index of each frame's."""
+    between, thicknesses = (_lengths(dataset, keyword) for keyword in ("SpacingBetweenSlices", "SliceThickness"))
+    if thicknesses.all() and np.ptp(thicknesses) > SAME_PLANE_MM:
+        return thicknesses[np.unique(planes, return_index=True)[1]]
     # Thickness comes second, as slices may overlap or leave gaps.
-    for stated in (between, thickness):
-        if 0 < stated < _FURTHEST_MM and on_lattice(heights, stated):
-            # Slices are seldom left out in a fixed pattern. If none has a neighbour then, the tag is a mere default.
-            neighbours = (np.diff(heights) < 1.5 * stated).any()
-            if neighbours or regular_spacings(heights, heights) is None:
-                return stated
+    for stated in (between[0], thicknesses[0]):
+        if stated and on_lattice(heights, stated):
+            return float(stated)
     likely = likely_spacings(heights, heights)
-    return likely if likely is not None else thickness if 0 < thickness < _FURTHEST_MM else 1.0
+    return float(thicknesses[0] or 1) if likely is None else likely
+
+
+def _lengths(dataset: Dataset, keyword: str) -> np.ndarray:
+    """For each frame, or 0 where it states none."""
+    stated = _each(dataset, "PixelMeasuresSequence", lambda tags: tags.get(keyword))
+    lengths = np.abs([float(value or 0) for value in stated])
+    return np.where((lengths > 0.001) & (lengths < _FURTHEST_MM), lengths, 0)
 
 
 def _frames(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
@@ -218,6 +222,8 @@ def _assembled(pieces: list[Piece], grid: Volume) -> Volume | None:
     for box, part in pieces:
         place = voxels[index_of(box - first)]
         np.maximum(place, part, out=place)
+    if voxels.dtype != bool and not (voxels % FULL).any():  # Some write plain masks as fractions, to compress them.
+        voxels = voxels.astype(bool)
     return Volume(voxels, grid.ijk_to_ras @ affine(shift=first))
 
 

@@ -11,7 +11,6 @@ from pydicom.uid import ImplicitVRLittleEndian, SegmentationStorage
 
 from ...errors import InputError
 from ...geometry.boxes import box_of, index_of
-from ...geometry.matrices import map_points
 from ...geometry.polygons import FULL
 from ...geometry.structures import Code, Structure, Structures
 from ...geometry.volume import Volume
@@ -22,7 +21,7 @@ from .items import element, encoded, sequence, set_sequence
 from .objects import MAKER, code, decimals, item, new_series, new_uid, reference, save_object, slice_axes, text
 from .seg_reading import KEPT
 from .source import Source, source_of
-from .structure_tags import coded, repeated
+from .structure_tags import coded, has_even_slices, repeated, slice_numbers
 
 _TISSUE = Code("SCT", "85756007", "Tissue")
 _MOST_PIXEL_BYTES = 2**32 - 2
@@ -32,7 +31,7 @@ _DIMENSIONS = {
 }
 
 Frame = tuple[int, int]
-"""The index of a structure, and a slice."""
+"""The index of a structure, and that of one of the scan's own slices."""
 
 
 def write(structures: Structures, path: FilePath, scan: Volume) -> None:
@@ -40,12 +39,13 @@ def write(structures: Structures, path: FilePath, scan: Volume) -> None:
     source = source_of(scan, "reference")
     regions = {index: each.region for index, each in enumerate(structures) if isinstance(each.region, Volume)}
     boxes = {index: box for index, region in regions.items() if (box := box_of(region, scan)) is not None}
+    planes = np.rint(slice_numbers(scan, source)).astype(int)
     frames = [
-        (index, int(box[0, 2] + k))
+        (index, int(n))
         for index, box in boxes.items()
-        for k in np.flatnonzero(regions[index].array.any((1, 2)))
-    ] or [(0, 0)]
-    fractional = [structure for structure in structures if structure.fractional]
+        for n in np.flatnonzero(np.isin(planes, box[0, 2] + np.flatnonzero(regions[index].array.any(axis=(1, 2)))))
+    ]
+    fractional = [each for each in structures if each.fractional or repeated(each, ["SegmentationFractionalType"])]
     bits = 8 if fractional else 1
     if len(frames) * scan.array[0].size * bits // 8 > _MOST_PIXEL_BYTES:
         raise InputError("The segments would take more than the 4 GB that DICOM allows. Write fewer in one file.")
@@ -55,16 +55,15 @@ def write(structures: Structures, path: FilePath, scan: Volume) -> None:
     if fractional:
         dataset.update(item(SegmentationFractionalType="PROBABILITY", MaximumFractionalValue=FULL))
         dataset.update(item(**repeated(fractional[0], ["SegmentationFractionalType"])))
-    dataset.update(item(NumberOfFrames=len(frames), BitsAllocated=bits, BitsStored=bits, HighBit=bits - 1))
-    set_sequence(dataset, "PerFrameFunctionalGroupsSequence", _groups(frames, source, scan))
+    dataset.update(item(NumberOfFrames=len(frames) or 1, BitsAllocated=bits, BitsStored=bits, HighBit=bits - 1))
+    set_sequence(dataset, "PerFrameFunctionalGroupsSequence", _groups(frames or [(0, 0)], source, scan))
 
     pixels = BytesIO()
-    for first in range(0, len(frames), 8):  # Eight frames end with a whole byte.
-        block = np.zeros((len(frames[first : first + 8]), *scan.array.shape[1:]), np.uint8)
-        for plane, (index, k) in zip(block, frames[first : first + 8], strict=True):
-            if index in boxes:
-                part = regions[index].array[k - boxes[index][0, 2]]
-                plane[index_of(boxes[index])[1:]] = part * np.uint8(FULL) if fractional and part.dtype == bool else part
+    for first in range(0, len(frames) or 1, 8):  # Eight frames end with a whole byte. An empty object needs one.
+        block = np.zeros((len(frames[first : first + 8]) or 1, *scan.array.shape[1:]), np.uint8)
+        for frame, (index, n) in zip(block, frames[first : first + 8], strict=False):
+            part = regions[index].array[planes[n] - boxes[index][0, 2]]
+            frame[index_of(boxes[index])[1:]] = part * np.uint8(FULL) if fractional and part.dtype == bool else part
         pixels.write(block.data if fractional else np.packbits(block, bitorder="little").data)
     pixels.write(bytes(pixels.tell() % 2))
     pixels.seek(0)
@@ -77,8 +76,9 @@ def _header(structures: Structures, source: Source, scan: Volume) -> Dataset:
     dataset = new_series(SegmentationStorage, "SEG", text(description), study=source, frame=source)
     del dataset.Laterality
     axes, organisation = slice_axes(scan), new_uid()
-    (spacing,) = decimals([abs(scan.ijk_to_ras[:3, 2] * LPS_SIGNS @ normal_of(axes))])
-    measures = item(PixelSpacing=decimals(scan.spacing_mm[1::-1]), SliceThickness=spacing, SpacingBetweenSlices=spacing)
+    shared = item(PlaneOrientationSequence=[item(ImageOrientationPatient=decimals(axes.ravel()))])
+    if has_even_slices(scan, source):
+        shared.PixelMeasuresSequence = _measures(scan, 1)
     images = [reference(*image) for image in source.images]
     dataset.update(
         item(
@@ -106,15 +106,16 @@ def _header(structures: Structures, source: Source, scan: Volume) -> Dataset:
             LossyImageCompression="00",
             SegmentsOverlap="YES" if any(structures.layers()) else "NO",
             SegmentSequence=[_segment(structure, number) for number, structure in enumerate(structures, 1)],
-            SharedFunctionalGroupsSequence=[
-                item(
-                    PlaneOrientationSequence=[item(ImageOrientationPatient=decimals(axes.ravel()))],
-                    PixelMeasuresSequence=[measures],
-                )
-            ],
+            SharedFunctionalGroupsSequence=[shared],
         )
     )
     return dataset
+
+
+def _measures(scan: Volume, slices: float) -> list[Dataset]:
+    """For a frame that is as thick as so many slices of the grid."""
+    (spacing,) = decimals([slices * abs(scan.ijk_to_ras[:3, 2] * LPS_SIGNS @ normal_of(slice_axes(scan)))])
+    return [item(PixelSpacing=decimals(scan.spacing_mm[1::-1]), SliceThickness=spacing, SpacingBetweenSlices=spacing)]
 
 
 def _segment(structure: Structure, number: int) -> Dataset:
@@ -134,28 +135,28 @@ def _segment(structure: Structure, number: int) -> Dataset:
 
 
 def _groups(frames: list[Frame], source: Source, scan: Volume) -> Iterator[bytes]:
-    numbers = map_points(np.linalg.inv(scan.ijk_to_ras), [each.position_ras for each in source.slices])[:, 2]
-    images = {round(k): each.image for k, each in zip(numbers, source.slices, strict=True) if abs(k - round(k)) < 0.1}
-    slices = sorted({k for _, k in frames})
-    derivations = {k: encoded(DerivationImageSequence=_derivation(images.get(k))) for k in slices}
-    places = {k: decimals(map_points(scan.ijk_to_ras, (0, 0, k)) * LPS_SIGNS) for k in slices}
-    positions = {k: encoded(PlanePositionSequence=[item(ImagePositionPatient=places[k])]) for k in slices}
-    ranks = {k: rank for rank, k in enumerate(slices, 1)}
-    for index, k in frames:
-        indices = element("DimensionIndexValues", struct.pack("<II", index + 1, ranks[k]))
+    used = {n: source.slices[n] for n in sorted({n for _, n in frames})}
+    derivations = {n: encoded(DerivationImageSequence=_derivation(each.image)) for n, each in used.items()}
+    places = {n: item(ImagePositionPatient=decimals(each.position_ras * LPS_SIGNS)) for n, each in used.items()}
+    positions = {n: encoded(PlanePositionSequence=[place]) for n, place in places.items()}
+    measures = {}
+    if not has_even_slices(scan, source):
+        thicknesses = np.gradient(slice_numbers(scan, source))
+        measures = {n: encoded(PixelMeasuresSequence=_measures(scan, thicknesses[n])) for n in used}
+    ranks = {n: rank for rank, n in enumerate(used, 1)}
+    for index, n in frames:
+        indices = element("DimensionIndexValues", struct.pack("<II", index + 1, ranks[n]))
         segment = element("ReferencedSegmentNumber", struct.pack("<H", index + 1))
         yield (
-            derivations[k]
+            derivations[n]
             + element("FrameContentSequence", sequence([indices]))
-            + positions[k]
+            + positions[n]
+            + measures.get(n, b"")
             + element("SegmentIdentificationSequence", sequence([segment]))
         )
 
 
-def _derivation(image: tuple[str, str, int] | None) -> list[Dataset]:
-    """None is for a slice of the grid between two uneven slices of the scan."""
-    if image is None:
-        return []
+def _derivation(image: tuple[str, str, int]) -> list[Dataset]:
     source = reference(*image)
     source.PurposeOfReferenceCodeSequence = code("121322", "Source image for image processing operation")
     source.SpatialLocationsPreserved = "YES"

@@ -1,16 +1,29 @@
-"""What structure sets and segmentations have in common: looking up their tags, and describing a structure."""
+"""What structure sets and segmentations have in common: their tags, and the slices of their scan."""
 
 import copy
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
+from ...geometry.matrices import map_points
 from ...geometry.structures import Code, Structure
+from ...geometry.volume import Volume
 from .objects import item, text
-from .source import detached
+from .source import Source, detached
+
+
+def slice_numbers(scan: Volume, source: Source) -> np.ndarray:
+    """Where the slices that were scanned lie among those of a scan's grid."""
+    return map_points(np.linalg.inv(scan.ijk_to_ras), [each.position_ras for each in source.slices])[:, 2]
+
+
+def has_even_slices(scan: Volume, source: Source) -> bool:
+    numbers = slice_numbers(scan, source)
+    return bool(len(numbers) == scan.size[2] and np.abs(numbers - np.arange(len(numbers))).max() <= 0.1)
 
 
 def items_of(dataset: Dataset, keyword: str) -> list[Dataset]:
