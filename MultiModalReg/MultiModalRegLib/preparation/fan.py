@@ -7,6 +7,7 @@ import numpy as np
 from ..compute import Workspace
 from ..compute.device import teams_for_rows
 from ..geometry.matrices import affine, map_points
+from ..geometry.morphology import enclosed, eroded
 from ..geometry.volume import Volume
 from .pyramid import Level
 
@@ -73,7 +74,7 @@ def find_fan(workspace: Workspace, level: Level, like: Fan | None = None) -> Fan
     block = fan_block(level)
     shares, echoes = census(workspace, level, block)
     cell_to_frame = level.ijk_to_frame @ affine(np.diag(block), (block - 1) / 2)
-    inside = _enclosed(shares >= 0.5)
+    inside = enclosed(shares >= 0.5)
     shares[eroded(inside)] = 1
     rim = np.array(np.nonzero((shares > 0) & ~eroded(shares > 0))[::-1], float)
     if like and np.array_equal(like.inside, inside) and np.allclose(like.cell_to_frame, cell_to_frame, atol=1e-3):
@@ -91,7 +92,7 @@ def sparse_fan(volume: Volume) -> Volume | None:
     count = np.count_nonzero(echoes)
     # Among very few echoes nothing is enclosed, but then most of them lie at an edge.
     scattered = np.count_nonzero(eroded(echoes)) < _LEAST_CORE * count and min(echoes.shape) > _CELLS // 2
-    if not scattered and count >= _DENSE * np.count_nonzero(_enclosed(echoes)):
+    if not scattered and count >= _DENSE * np.count_nonzero(enclosed(echoes)):
         return None
     from scipy.spatial import ConvexHull, QhullError
 
@@ -108,24 +109,6 @@ def sparse_fan(volume: Volume) -> Volume | None:
     return (
         Volume(inside.reshape(echoes.shape), volume.ijk_to_ras @ affine(np.diag(steps))) if inside.sum() >= 64 else None
     )
-
-
-def eroded(region: np.ndarray) -> np.ndarray:
-    """The cells whose 26 neighbours all belong to the region."""
-    core = region[:-2] & region[1:-1] & region[2:]
-    core = core[:, :-2] & core[:, 1:-1] & core[:, 2:]
-    result = np.zeros_like(region)
-    result[1:-1, 1:-1, 1:-1] = core[..., :-2] & core[..., 1:-1] & core[..., 2:]
-    return result
-
-
-def _enclosed(measured: np.ndarray) -> np.ndarray:
-    """The cells that have measured ones on both sides along each axis."""
-    result = np.ones_like(measured)
-    for axis in range(3):
-        result &= np.logical_or.accumulate(measured, axis)
-        result &= np.flip(np.logical_or.accumulate(np.flip(measured, axis), axis), axis)
-    return result
 
 
 def _surface(shares: np.ndarray, cell_to_frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -81,9 +81,9 @@ def ingest_stack(
     voxels = workspace.empty((len(arrays), *size[::-1]), np.int16)
     with workspace.scope():
         masking = {}
-        if scan.mask is not None:
-            to_mask = np.linalg.inv(scan.mask.ijk_to_ras) @ volume.ijk_to_ras @ to_stored
-            masking = {"mask": workspace.stored(scan.mask.array), "ijk_to_mask": rows(to_mask)}
+        if (mask := scan.mask or scan.body) is not None:
+            to_mask = np.linalg.inv(mask.ijk_to_ras) @ volume.ijk_to_ras @ to_stored
+            masking = {"mask": workspace.stored(mask.array), "ijk_to_mask": rows(to_mask), "blank": mask is scan.body}
         workspace.launch(
             "ingest",
             teams_for_rows(size[1] * size[2] * len(arrays), size[0]),

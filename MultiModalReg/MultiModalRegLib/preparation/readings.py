@@ -2,16 +2,31 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from ..geometry.background import probe_lines
+from ..geometry.matrices import affine
+from ..geometry.morphology import enclosed, eroded
+from ..geometry.volume import Volume
+from .body import find_body
 from .scan import Scan, examine
-from .surround import Surround
+from .surround import Surround, edge_brightness
 
 _SMALL_PART = 0.8
 """A mask that leaves less than this share of a scan's size hides the landmarks by which a search finds its way."""
 _LESS_CONTENT = 0.7
+_RIM_VOXELS, _SHARP_RIM = 3, 0.1
 
 
 def comparable(fixed: Scan, moving: Scan, same_subject: bool) -> tuple[Scan, Scan]:
-    """The scans as they are compared. Around an extracted organ, nothing counts if the other scan has tissue there."""
+    """The scans as they are compared. Around an extracted organ, nothing counts if the other scan has tissue there.
+
+    Objects beside the patient can only match each other if both scans are CTs. Then they are taken for air.
+    """
+    if fixed.modality == moving.modality == "CT":
+        return _without_objects(fixed), _without_objects(moving)
+    if fixed.ultrasound != moving.ultrasound:
+        return _without_rim(fixed), _without_rim(moving)
     return _against(fixed, moving, same_subject), _against(moving, fixed, same_subject)
 
 
@@ -23,6 +38,22 @@ def context_of(scan: Scan) -> Scan:
     if scan.surround is not None and scan.surround.outline and scan.padding == scan.surround.value:
         return examine(replace(scan.volume, padding=None), scan.name, None, "auto", scan.modality)
     return scan
+
+
+def _without_objects(scan: Scan) -> Scan:
+    return scan if scan.mask or scan.surround else replace(scan, body=find_body(scan.volume))
+
+
+def _without_rim(scan: Scan) -> Scan:
+    """Smoothing and interpolation blur a fan into its surround, and that ramp would pass for the strongest echo."""
+    if not scan.ultrasound or scan.mask or scan.padding is None:
+        return scan
+    if edge_brightness(probe_lines(scan.volume.array), scan.padding, 0) > _SHARP_RIM:
+        return scan
+    inner = eroded(enclosed(scan.volume.array[::_RIM_VOXELS, ::_RIM_VOXELS, ::_RIM_VOXELS] != scan.padding))
+    if inner.mean() < 0.05:
+        return scan
+    return replace(scan, mask=Volume(inner, scan.volume.ijk_to_ras @ affine(_RIM_VOXELS * np.eye(3))))
 
 
 def _against(scan: Scan, other: Scan, same_subject: bool) -> Scan:

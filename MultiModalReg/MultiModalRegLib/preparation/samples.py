@@ -9,6 +9,7 @@ import numpy as np
 from ..compute import Buffer, Workspace
 from ..compute.source import constant, record, rows
 from ..geometry.matrices import map_points
+from ..geometry.morphology import dilated
 from .pyramid import Level
 
 
@@ -47,7 +48,7 @@ class SamplingDensity:
         # Flat regions still anchor the histogram, but an empty background must not take most of the samples.
         typical = np.square(contrast, dtype=np.float64).sum() / contrast.sum()
         structure = np.minimum(contrast / typical, 0.6)
-        weights = present * (np.where(_dilated(_dilated(structure > 0.2)), 0.1, 0.03) + structure)
+        weights = present * (np.where(dilated(dilated(structure > 0.2)), 0.1, 0.03) + structure)
         self._cells = np.flatnonzero(present)
         self._shape = present.shape
         self._cumulative = np.cumsum(weights, dtype=np.float64) / weights.sum(dtype=np.float64)
@@ -94,13 +95,3 @@ class SamplingDensity:
             samples=samples.record,
         )
         return samples
-
-
-def _dilated(region: np.ndarray) -> np.ndarray:
-    """The cells that have one of the region among their 26 neighbours."""
-    for _ in range(3):
-        grown = region.copy()
-        grown[1:] |= region[:-1]
-        grown[:-1] |= region[1:]
-        region = np.moveaxis(grown, 0, -1)
-    return region

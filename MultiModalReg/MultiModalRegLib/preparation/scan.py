@@ -46,6 +46,8 @@ class Scan:
     """Of its slices, the share that is a mere blend of their neighbours."""
     frame_to_ras: np.ndarray
     """A rigid frame that moves with the voxels, at their centre. Work in it does not depend on the header's pose."""
+    body: Volume | None = None
+    """A mask outside which the voxels are taken for air."""
 
     @property
     def ultrasound(self) -> bool:

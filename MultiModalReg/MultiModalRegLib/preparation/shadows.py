@@ -13,7 +13,8 @@ import numpy as np
 from ..compute import Workspace
 from ..compute.device import teams_for_rows
 from ..compute.source import constant, record, rows
-from .fan import Beams, Fan, eroded
+from ..geometry.morphology import eroded
+from .fan import Beams, Fan
 from .pyramid import Level
 
 _INTENSITY, _VARIANCE_FROM_TOP, _VARIANCE_FROM_BOTTOM = 170, 775, 550

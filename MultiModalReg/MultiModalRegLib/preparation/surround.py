@@ -18,6 +18,7 @@ _PROBES_ACROSS = 48
 _LEAST_SHARE = 0.45
 """Of the volume. An ellipsoid leaves 48% of its box empty, and a scanner's round field of view 21%."""
 _EDGE_VOXELS, _EDGE_BRIGHTNESS = 2, 0.25
+"""So far inside, an extracted organ is that bright. A thresholded background ends in noise."""
 _MARGIN = 0.08
 """Of the content's extent, kept around an outline so that both its sides are seen."""
 _CUT_AREA, _CUT_DROP = 0.2, 0.4
@@ -50,7 +51,7 @@ def find_surround(volume: Volume, bundles: list[np.ndarray], ct: bool) -> Surrou
     border = border_value(bundles)
     if border is None or np.mean([np.mean(lines == border.value) for lines in bundles]) < _LEAST_SHARE:
         return None
-    if not (ct or _ends_in_tissue([lines - border.value for lines in bundles])):
+    if not (ct or edge_brightness(bundles, border.value, _EDGE_VOXELS) > _EDGE_BRIGHTNESS):
         return None
     spans, cuts = [], []
     for axis in range(3):
@@ -67,15 +68,15 @@ def find_surround(volume: Volume, bundles: list[np.ndarray], ct: bool) -> Surrou
     return Surround(border.value, outline, (spans[0], spans[1], spans[2]), (cuts[0], cuts[1], cuts[2]), content_mm3)
 
 
-def _ends_in_tissue(bundles: list[np.ndarray]) -> bool:
-    """Whether lines that leave zero are soon as bright as tissue. A thresholded background ends in noise."""
-    entered = []
+def edge_brightness(bundles: list[np.ndarray], surround: float, depth: int) -> float:
+    """What lines show so many voxels after they leave the surround, as a share of what tissue shows."""
+    bundles, entered = [np.nan_to_num(lines - surround) for lines in bundles], []
     for lines in (way for each in bundles for way in (each, each[:, ::-1])):
         entries = (lines != 0).argmax(axis=1)
-        usable = np.flatnonzero((entries > 0) & (entries + _EDGE_VOXELS < lines.shape[1]))
-        entered.append(lines[usable, entries[usable] + _EDGE_VOXELS])
+        usable = np.flatnonzero((entries > 0) & (entries + depth < lines.shape[1]))
+        entered.append(lines[usable, entries[usable] + depth])
     edges, content = np.abs(np.concatenate(entered)), np.abs(np.concatenate([each[each != 0] for each in bundles]))
-    return bool(edges.size and np.nanmedian(edges) > _EDGE_BRIGHTNESS * np.nanquantile(content, 0.75))
+    return float(np.median(edges) / np.quantile(content, 0.75)) if edges.size else 0.0
 
 
 def _leading(areas: np.ndarray) -> tuple[int, int]:

@@ -14,6 +14,7 @@ struct Ingest {
     int frame_slices;    // of the output; frames follow each other along k
     Stored mask;  // bytes; null for none
     float ijk_to_mask[12];
+    int blank;  // whether what lies outside the mask is the darkest value rather than missing
     short* out;
     int size[3];
 };
@@ -56,9 +57,9 @@ KERNEL(ingest, Ingest) {
                 sum_blocks(args, voxels + line + column, sum, count, [](auto* at) { return gather(at, items(0)); });
             else sum_blocks(args, voxels + line, sum, count, [&](auto* at) { return gather(at, i * args.block[0]); });
         });
-        Mask present = count >= enough;
-        present = present & in_mask(args.mask, args.ijk_to_mask, i, j, k);
-        const Real place = clamped((sum / count - low) * gain, 0, CURVE_KNOTS);
+        const Mask inside = in_mask(args.mask, args.ijk_to_mask, i, j, k);
+        const Mask present = (count >= enough) & (inside | (splat(args.blank) != 0));
+        const Real place = where(inside, clamped((sum / count - low) * gain, 0, CURVE_KNOTS));
         const Int knot = lesser(to_int(place), splat(CURVE_KNOTS - 1));
         const Real scaled = mix(gather(args.curve, knot), gather(args.curve + 1, knot), place - to_real(knot));
         store_first(args.out + (int64)row * length + column, present ? to_int(scaled + 0.5f) : splat(-1),
