@@ -59,15 +59,15 @@ def test_two_subjects_that_share_only_a_symmetric_plan_are_not_good(device):
     details = (3 * noise_like(plan, seed, 2.5).array + 0.02 * noise_like(plan, seed).array for seed in (1, 2))
     first, second = (replace(plan, array=both_sides + detail) for detail in details)
     assert mmr.register(first, first, device=device).verdict == "good"
-    assert says(mmr.register(first, second, device=device), "check", "mirror image fits almost as well")
+    assert says(mmr.register(first, second, device=device), "check", "set subjects to")
 
 
 @pytest.mark.parametrize(
     ("fixed", "moving", "verdict", "words"),
     [
         ({"patient_id": "A"}, {"patient_id": "B"}, "check", "patient IDs"),
-        ({"patient_id": "A"}, {"patient_id": "A "}, "good", "strong"),
-        ({"patient_id": "A"}, {}, "good", "strong"),
+        ({"patient_id": "A"}, {"patient_id": "A "}, "good", "clearly"),
+        ({"patient_id": "A"}, {}, "good", "clearly"),
         ({"oriented": False}, {}, "check", "fixed volume's file gives no orientation"),
         ({}, {"oriented": False}, "check", "moving volume's file gives no orientation"),
     ],

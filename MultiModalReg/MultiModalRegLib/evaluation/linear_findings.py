@@ -1,48 +1,104 @@
 """What the linear stages and the headers say of a result."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..geometry.matrices import map_points, rotation_degrees
 from ..geometry.volume import Volume
 from ..preparation.scan import Scan
-from ..search.linear import LinearFit
+from ..search.choice import Choice
+from ..search.linear import LinearFit, Match
 from ..search.pair import Pair
 from ..search.recipe import Recipe
 from .verdict import Finding, Verdict
 
-_LEAST_OVERLAP, _FAIR_OVERLAP = 0.1, 0.3
-_LEAST_STRENGTH, _FAIR_STRENGTH, _CLEAR_STRENGTH = 1.12, 1.5, 2.5
-_MOST_STRETCH = 1.2
-_MANY_INTERPOLATED = 0.25
+
+@dataclass(frozen=True)
+class VerdictThresholds:
+    """Strength is how many times better the scans match than at wrong poses nearby."""
+
+    least_overlap: float = 0.1
+    fair_overlap: float = 0.3
+    """With less, a small error of angle is a large one at the scan's far end."""
+    least_strength: float = 1.12
+    """What optimising gives even on noise."""
+    fair_strength: float = 1.5
+    clear_strength: float = 2.5
+    """Unrelated anatomy stays below it, so a weaker match that does not stand out from others is chance."""
+    asymmetry: float = 0.06
+    """The margin by which a scan at least beats the mirror image of its own subject."""
+    least_detail: float = 0.6
+    """Of the match, what one subject keeps at twice the resolution. Two subjects keep about half."""
+    most_stretch: float = 1.2
+    """Beyond any scanner's error of calibration, and beyond breathing."""
+    many_interpolated: float = 0.25
+
+
+THRESHOLDS = VerdictThresholds()
 _KINDS = {"CT": "CT", "MR": "MR", "PT": "PET", "US": "ultrasound"}
 
 
 def fit_findings(pair: Pair, fit: LinearFit, start: str) -> Iterator[Finding]:
     """What the images say. ``start`` names the starting pose."""
     overlap, match, choice = fit.overlap, fit.match, fit.match.choice
-    detailed = pair.recipe.detailed and not pair.recipe.deformable
-    if overlap < _LEAST_OVERLAP:
-        yield Verdict.FAILED, f"The volumes hardly overlap: {overlap:.0%} of the smaller one is covered."
+    if overlap < THRESHOLDS.least_overlap:
+        yield (
+            Verdict.FAILED,
+            f"The scans hardly overlap: {overlap:.0%} of the smaller one is covered. "
+            "If they show the same anatomy, give landmarks or an initial transform.",
+        )
         return
-    if overlap < _FAIR_OVERLAP:
-        yield Verdict.CHECK, f"Only {overlap:.0%} of the smaller volume is covered by the other."
-    if match.strength < (_CLEAR_STRENGTH if choice.guessed else _LEAST_STRENGTH):
-        yield Verdict.FAILED, "The volumes match hardly better than by chance. Do they show the same anatomy?"
-    elif match.strength < _FAIR_STRENGTH:
-        yield Verdict.CHECK, "The volumes share little structure, so the optimum is weak."
+    if choice.mirrored:
+        yield (
+            Verdict.CHECK,
+            "A mirror image of the moving scan fits clearly better. Are left and right swapped in one of the headers? "
+            "Compare a one-sided feature in both scans.",
+        )
+    if overlap < THRESHOLDS.fair_overlap:
+        yield (
+            Verdict.CHECK,
+            f"Only {overlap:.0%} of the smaller scan is covered by the other. "
+            "Look at the shared part, and expect larger errors far from it.",
+        )
+    if match.strength < (THRESHOLDS.clear_strength if choice.guessed else THRESHOLDS.least_strength):
+        yield (
+            Verdict.FAILED,
+            "The scans match hardly better than by chance. Do they show the same anatomy? "
+            "If so, give landmarks or an initial transform.",
+        )
+    elif match.strength < THRESHOLDS.fair_strength:
+        yield (
+            Verdict.CHECK,
+            "The scans show little of the same structure, so the alignment is uncertain. "
+            "Look at edges that both show, and give landmarks if they are apart.",
+        )
     if match.rival is not None:
-        rival_mm = pair.distances_mm(match.rival, fit.pose)
-        fits = "better" if choice.margin < 0 else "almost as well"
-        kept = f" The evidence is too weak to leave the {start}, so the result stays near it." if choice.held else ""
-        yield Verdict.CHECK, f"A rival pose {rival_mm:.3g} mm away fits {fits}.{kept}"
-    elif match.strength >= _FAIR_STRENGTH:
-        yield Verdict.GOOD, f"The optimum is strong, no rival pose comes close, and the overlap is {overlap:.0%}."
-    if choice.mirror_margin < 0:
-        yield Verdict.CHECK, "A mirror image fits better. Are left and right swapped in one of the headers?"
-    elif detailed and choice.mirror_close:
-        yield Verdict.CHECK, "A mirror image fits almost as well, so fine detail does not match. Is it one subject?"
+        yield Verdict.CHECK, _rival_sentence(float(pair.distances_mm(match.rival, fit.pose)), choice, start)
+    elif match.strength >= THRESHOLDS.fair_strength:
+        yield Verdict.GOOD, f"The anatomy matches clearly, no rival position comes close, and {overlap:.0%} overlaps."
+    if _looks_like_two_subjects(pair.recipe, match):
+        yield (
+            Verdict.CHECK,
+            "The outlines match, but fine detail matches no better than in a mirror image, as between two subjects. "
+            'Is this one subject? If not, set subjects to "different".',
+        )
+
+
+def _rival_sentence(rival_mm: float, choice: Choice, start: str) -> str:
+    fits = "better" if choice.margin < 0 else "almost as well"
+    kept = f" The evidence is too weak to leave the {start}, so the result stays near it." if choice.held else ""
+    return f"A rival position {rival_mm:.3g} mm away fits {fits}.{kept} Look at both, and try the rival if it is right."
+
+
+def _looks_like_two_subjects(recipe: Recipe, match: Match) -> bool:
+    """Two subjects share their symmetry and little else. Bent anatomy hides its asymmetry too, but keeps its detail."""
+    if not recipe.detailed or match.choice.mirrored:
+        return False
+    if match.detail < THRESHOLDS.least_detail:
+        return match.choice.mirror_margin < 2 * THRESHOLDS.asymmetry
+    return match.choice.mirror_margin < THRESHOLDS.asymmetry and not recipe.deformable
 
 
 def choice_findings(fit: LinearFit, model: str) -> Iterator[Finding]:
@@ -74,7 +130,7 @@ def scan_findings(*scans: Scan) -> Iterator[Finding]:
     ]:
         yield Verdict.GOOD, f"Where no modality is declared, it is guessed: {' and '.join(guessed)}."
     for scan in scans:
-        if scan.interpolated_share >= _MANY_INTERPOLATED:
+        if scan.interpolated_share >= THRESHOLDS.many_interpolated:
             yield (
                 Verdict.GOOD,
                 f"About {scan.interpolated_share:.0%} of the {scan.name} scan's slices are interpolated from their "
@@ -106,8 +162,12 @@ def bound_findings(fit: LinearFit, recipe: Recipe, start: str) -> Iterator[Findi
 def scale_findings(matrix: np.ndarray) -> Iterator[Finding]:
     stretches = np.linalg.svd(matrix[:3, :3], compute_uv=False)
     worst = stretches[np.abs(np.log(stretches)).argmax()]
-    if not 1 / _MOST_STRETCH <= worst <= _MOST_STRETCH:
-        yield Verdict.CHECK, f"The transform scales one direction by {worst:.2f}, which is implausible for one subject."
+    if not 1 / THRESHOLDS.most_stretch <= worst <= THRESHOLDS.most_stretch:
+        yield (
+            Verdict.CHECK,
+            f"The transform scales one direction by {worst:.2f}, which is implausible for one subject. "
+            'Check the voxel sizes, or set subjects to "different".',
+        )
 
 
 def motion_of(fixed_to_moving: np.ndarray, fixed: Scan, moving: Scan) -> tuple[float, float, str]:

@@ -4,10 +4,10 @@ import numpy as np
 
 from ..preparation.resolutions import shared_resolutions
 from ..preparation.scan import Scan
-from ..search.recipe import Recipe, Starts
+from ..search.recipe import Effort, Recipe
 from .options import Options
 
-_DETAILED_VOXELS = 100
+_DETAILED_VOXELS = 70
 
 
 def choose_recipe(
@@ -32,6 +32,7 @@ def choose_recipe(
     deformable = options.model == "deformable"
     local = options.search == "local" or (options.search == "auto" and given_start)
     guided = context and not local
+    exact = options.subjects == "same" and not ambiguity
     different = options.subjects == "different"
     # A stretch would strain what must stay rigid, and change the volume of a tracer's uptake. A doubtful match does
     # not bear six more parameters.
@@ -52,24 +53,37 @@ def choose_recipe(
         metric=options.metric,
         ambiguity=ambiguity,
         # A tracked probe is off by much of its small field.
-        near_radii=0.7 if one_ultrasound else 0.2 / max(ambiguity, 0.2),
-        starts=_starts(one_ultrasound, local, guided),
+        near_radii=0.7 if one_ultrasound else 0.2,
+        efforts=_efforts(local, guided, one_ultrasound, ambiguity, exact),
+        # Where the right pose matches far better than any other, a small overlap is proof enough.
+        overlap_power=0.2 if exact else 0.5,
         local=local,
         max_shift_mm=_bound(options.max_shift_mm),
         max_turn_degrees=_bound(options.max_turn_degrees),
         affine=affine,
         scaled=affine and (different or not (deformable or ambiguity)),
         deformable=deformable,
-        detailed=min(fixed.size_mm, moving.size_mm) > _DETAILED_VOXELS * max(fixed.spacing_mm, moving.spacing_mm),
+        detailed=exact and _detailed(fixed, moving),
     )
 
 
-def _starts(one_ultrasound: bool, local: bool, guided: bool) -> Starts:
+def _efforts(local: bool, guided: bool, one_ultrasound: bool, ambiguity: float, exact: bool) -> tuple[Effort, ...]:
     if local:
-        return Starts(near=64 if one_ultrasound else 16, upright=50, turned=300)
+        return (Effort(near=64 if one_ultrasound else 16, upright=50, turned=300, survivors=0.25, probes=48),)
     if guided:
-        return Starts(near=48, upright=160, turned=0)
-    return Starts(near=256 if one_ultrasound else 64, upright=200, turned=1200)
+        return (Effort(near=48, upright=160, turned=0, survivors=1, probes=24),)
+    if one_ultrasound:
+        first = Effort(near=192, upright=64, turned=64, survivors=0.25, probes=16)
+        return first, Effort(near=64, upright=136, turned=1100, survivors=0.75, probes=32)
+    if ambiguity > 0.5:
+        return (Effort(near=64, upright=200, turned=1200, survivors=0.8, probes=48),)
+    first = Effort(near=32, upright=100, turned=200, survivors=0.2, probes=24)
+    return first, Effort(near=32, upright=100, turned=1200, survivors=0.8, probes=40, partial=exact)
+
+
+def _detailed(*scans: Scan) -> bool:
+    voxels = min(scan.size_mm for scan in scans) / max(scan.spacing_mm for scan in scans)
+    return voxels > _DETAILED_VOXELS and not any(scan.emission or scan.ultrasound for scan in scans)
 
 
 def _ambiguity(*scans: Scan) -> float:

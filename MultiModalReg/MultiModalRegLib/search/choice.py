@@ -17,15 +17,20 @@ class ChoiceThresholds:
     """Of both that a close pose needs, since it lies on the same slope."""
     neighbour_radii: tuple[float, float] = (0.2, 0.35)
     """Up to where a pose is close, and from where it is distant, as shares of the scan's radius."""
-    leaving_share: float = 0.25
-    """Of the margin that a far pose needs over the best near the start, where scans do not match by chance."""
+    leaving_share: float = 0.4
+    """Of the margin that a pose needs over the best near the start, where scans do not match by chance."""
+    upright_margin: float = 0.05
+    """By which a pose must beat those in the start's orientation. Headers are seldom wrong about that."""
     rival_cells: float = 1.5
     """Within so many cells of the coarsest level, two optima are one."""
-    plausible_overlap: float = 0.5
-    """A start with less than this share of the best overlap is no evidence."""
-    mirror_margin: float = 0.07
-    """A scan beats the mirror image of its own subject by more; two subjects share little but their symmetry."""
-    mirror_gap: float = 0.036
+    loose_radii: float = 0.45
+    """Where no linear pose fits throughout, optima within this share of the radius are compromises of one match."""
+    plausible_overlap: tuple[float, float] = (0.12, 0.5)
+    """A start with less than this share of the best overlap is no evidence; without and with full ambiguity."""
+    mirror_margin: tuple[float, float] = (0.07, 0.4)
+    """By which a mirror image must beat every proper pose to question a header; without and with full ambiguity."""
+    decisive_margin: float = 0.3
+    """Wrong optima come in clusters of like scores, so one that leads all distant poses by this is not among them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,8 @@ class Candidates:
     overlaps: np.ndarray
     near: np.ndarray
     """Whether it is near the start."""
+    upright: np.ndarray
+    """Whether it has about the start's orientation."""
     mirrored: np.ndarray
     distances_mm: np.ndarray
     """From each pose to each."""
@@ -44,12 +51,21 @@ class Candidates:
     """Of the sampled scan's structure."""
     cell_mm: float
     """Of the coarsest level."""
+    overlap_power: float = 0.5
+    """The power of the overlap in the evidence."""
     ambiguity: float = 0.0
     """From 0 to 1, how easily the scans match by chance."""
     local: bool = False
     """Whether only the start's own optima may be chosen."""
+    loose: bool = False
+    """Whether the scans differ in shape."""
     comparable_gaps: bool = True
     """Whether the evidence is on the scale of the gaps, as it is if two measures confirm each other."""
+
+    @property
+    def same_mm(self) -> float:
+        """Poses within this distance are one match."""
+        return max(THRESHOLDS.rival_cells * self.cell_mm, self.loose * THRESHOLDS.loose_radii * self.radius_mm)
 
 
 @dataclass(frozen=True)
@@ -62,10 +78,13 @@ class Choice:
     margin: float
     """The chosen score less the rival's; infinite without one."""
     mirror_margin: float
-    mirror_close: bool
-    """Whether a mirror image, which shows what a wrong match can score, fits almost as well."""
+    """The best proper pose's score less the best mirror image's, which shows what a wrong match can score."""
+    mirrored: bool
+    """Whether a mirror image fits clearly better."""
     guessed: bool
-    """Whether a quite different pose fits as well, with no plausible start to decide between them."""
+    """Whether a quite different pose fits as well, with nothing but chance to decide between them."""
+    decisive: bool
+    """Whether a wider search could not change the choice."""
 
 
 THRESHOLDS = ChoiceThresholds()
@@ -78,28 +97,44 @@ def select_pose(candidates: Candidates, thresholds: ChoiceThresholds = THRESHOLD
     def lead(index: int, other: int | None) -> float:
         return np.inf if other is None else float(scores[index] - scores[other])
 
+    def graded(clear: float, ambiguous: float) -> float:
+        return clear + ambiguity * (ambiguous - clear)
+
     eligible = np.arange(len(scores)) < 2 if candidates.local else proper
-    near = candidates.near & eligible
-    best, home = best_of(scores, eligible) or 0, best_of(scores, near) or 0
-    # A small field finds chance matches, and a chance match is rarely far ahead of the next one.
-    convincing = lead(best, home) >= np.interp(ambiguity, [0, 1], [thresholds.leaving_share, 1]) * needed
-    convincing &= not ambiguity or lead(best, _rival(candidates, best, thresholds)) >= ambiguity * needed
-    plausible = candidates.start_overlap >= thresholds.plausible_overlap * candidates.overlaps.max()
-    held = plausible and not convincing and (ambiguity > 0 or near.any())
-    chosen = home if held else best
+    best = best_of(scores + thresholds.upright_margin * candidates.upright, eligible) or 0
+    home = best_of(scores, candidates.near & eligible)
+    held = False
+    if candidates.start_overlap >= graded(*thresholds.plausible_overlap) * candidates.overlaps.max():
+        home = 0 if home is None and ambiguity else home
+        convincing = home is None or _gain(candidates, best, home) >= graded(thresholds.leaving_share, 1) * needed
+        # A small field finds chance matches, and a chance match is rarely far ahead of the next one.
+        convincing &= not ambiguity or lead(best, _rival(candidates, best, thresholds)) >= ambiguity * needed
+        held = not convincing
+    chosen = home if held and home is not None else best
     rival = _rival(candidates, chosen, thresholds)
     distant = best_of(scores, proper & (candidates.distances_mm[chosen] > candidates.radius_mm / 2))
-    mirror_margin = lead(chosen, best_of(scores, ~proper))
-    mirror_gap = np.exp(scores[chosen]) - np.exp(scores[chosen] - mirror_margin)
+    mirror_margin = lead(best_of(scores, proper) or 0, best_of(scores, ~proper))
+    # An aligned header decides among the matches of a small field, and among the like vertebrae of a spine.
+    vouched = held and (ambiguity > 0 or distant is None or bool(candidates.upright[distant]))
+    # Nothing speaks for a turned pose that has a rival and does not even beat its mirror image.
+    unsupported = not candidates.upright[chosen] and rival is not None and mirror_margin < thresholds.margin / 2
     return Choice(
         index=chosen,
         held=bool(held and rival is not None and (ambiguity > 0 or chosen != best)),
         rival=rival,
         margin=lead(chosen, rival),
         mirror_margin=mirror_margin,
-        mirror_close=bool(mirror_margin < thresholds.mirror_margin or mirror_gap < thresholds.mirror_gap),
-        guessed=not (held or candidates.local) and lead(chosen, distant) < thresholds.margin / 2,
+        mirrored=mirror_margin < -graded(*thresholds.mirror_margin) * (2 if candidates.loose else 1),
+        guessed=(not vouched and lead(chosen, distant) < thresholds.margin / 2) or unsupported,
+        decisive=rival is None and lead(chosen, distant) >= thresholds.decisive_margin * (1 + ambiguity),
     )
+
+
+def _gain(candidates: Candidates, index: int, home: int) -> float:
+    """By how much a pose matches better than the one near the start. Merely overlapping more is no reason to move."""
+    overlaps = candidates.overlaps.clip(1e-6)
+    reward = candidates.overlap_power * max(np.log(overlaps[index] / overlaps[home]), 0)
+    return float(candidates.scores[index] - candidates.scores[home] - reward)
 
 
 def _rival(candidates: Candidates, index: int, thresholds: ChoiceThresholds) -> int | None:
@@ -110,8 +145,7 @@ def _rival(candidates: Candidates, index: int, thresholds: ChoiceThresholds) -> 
     unbeaten = scores[index] - scores < shares * thresholds.margin * (1 + ambiguity)
     if candidates.comparable_gaps:
         unbeaten |= np.exp(scores[index]) - np.exp(scores) < shares * thresholds.gap
-    distinct = distances_mm > thresholds.rival_cells * candidates.cell_mm
-    return best_of(scores, ~candidates.mirrored & unbeaten & distinct)
+    return best_of(scores, ~candidates.mirrored & unbeaten & (distances_mm > candidates.same_mm))
 
 
 def best_of(scores: np.ndarray, among: np.ndarray) -> int | None:

@@ -8,14 +8,15 @@ from ..compute.progress import Progress
 from ..measures.convergence import Stage
 from ..measures.measures import Measure, MutualInformation
 from .choice import Choice, select_pose
-from .global_search import search
+from .global_search import search, search_partial_overlaps
 from .metric_choice import automatic_metric, mi_may_be_better, refining_measure
 from .pair import Pair
 from .prior import Prior
 from .refinement import refine
-from .scoring import candidates_of, score_finalists, strength_of
+from .scoring import Scored, candidates_of, chance_near, score_finalists, score_fully
 from .stretch import affine_start, is_supported
 
+_SETTLED_STRENGTH, _MIRROR_SLACK = 1.5, 0.05
 _STEADIER = 2.5
 _AGREEING_CELLS = 1.5
 
@@ -28,6 +29,10 @@ class Match:
     rival: np.ndarray | None
     strength: float
     """The local measure at the pose, as a multiple of what it is at wrong poses nearby."""
+    detail: float
+    """The share of that measure's excess over chance that remains one level finer."""
+    same_mm: float
+    """Poses within this distance are one match."""
     choice: Choice
 
 
@@ -72,20 +77,46 @@ def _guided(prior: Prior, context: Pair, report: Progress) -> tuple[Prior, np.nd
     pair = prior.pair
     wider = Prior(context, context.pose_of(pair.fixed_to_moving(prior.start)))
     if pair.recipe.ambiguity <= context.recipe.ambiguity or prior.bounds.active:
-        return prior, pair.pose_of(context.fixed_to_moving(search(wider, report, rough=True)))
+        return prior, pair.pose_of(
+            context.fixed_to_moving(search(wider, context.recipe.efforts[-1], report, rough=True))
+        )
     whole = find_match(wider, report)
     pose = pair.pose_of(context.fixed_to_moving(wider.unscaled(whole.pose)))
     return prior if whole.choice.guessed else Prior(pair, pose), np.array([prior.start, pose])
 
 
 def find_match(prior: Prior, report: Progress, hints: np.ndarray | None = None) -> Match:
-    rng = np.random.default_rng(0)
-    found = search(prior, report.part(0, 0.75), hints)
-    report(0.75, "Comparing poses")
-    finalists = score_finalists(prior, found, rng)
-    choice = select_pose(candidates_of(prior, finalists))
+    """Search with ever more effort, until one pose clearly stands out."""
+    pair, rng, efforts = prior.pair, np.random.default_rng(0), prior.pair.recipe.efforts
+    finalists: Scored | None = None
+    for number, effort in enumerate(efforts):
+        part = report.part(number / len(efforts), (number + 1) / len(efforts))
+        found = search(prior, effort, part.part(0, 0.7), hints)
+        part(0.7, "Comparing poses")
+        more = score_finalists(prior, found, effort.probes, rng)
+        finalists = more if finalists is None else finalists.joined(more)
+        match = _chosen(prior, finalists, rng)
+        if effort.partial and not _settled(match, pair) and len(ends := search_partial_overlaps(prior)):
+            match = _chosen(prior, finalists.joined(score_fully(prior, ends)), rng)
+        if _settled(match, pair):
+            break
+    return match
+
+
+def _chosen(prior: Prior, finalists: Scored, rng: np.random.Generator) -> Match:
+    candidates = candidates_of(prior, finalists)
+    choice = select_pose(candidates)
     pose, rival = finalists.poses[choice.index], None if choice.rival is None else finalists.poses[choice.rival]
-    return Match(pose, rival, strength_of(prior.pair, pose, finalists.values[choice.index], rng), choice)
+    value, fine_value = finalists.values[choice.index], finalists.fine_values[choice.index]
+    floor = prior.pair.recipe.scoring_measure.chance
+    detail = float((fine_value - floor) / max(value - floor, 1e-6))
+    return Match(pose, rival, float(value / chance_near(prior.pair, pose, rng)), detail, candidates.same_mm, choice)
+
+
+def _settled(match: Match, pair: Pair) -> bool:
+    """A mirror image that fits better shows that a better match than the chosen one can be had."""
+    mirror_slack = _MIRROR_SLACK if pair.recipe.deformable or not pair.recipe.same_subject else 0
+    return match.choice.decisive and match.strength >= _SETTLED_STRENGTH and match.choice.mirror_margin > -mirror_slack
 
 
 def _fit(prior: Prior, match: Match, metric: str, report: Progress) -> LinearFit:
@@ -108,4 +139,6 @@ def _fit(prior: Prior, match: Match, metric: str, report: Progress) -> LinearFit
     reached = prior.bounds.exceeded(pose)
     if reached:
         pose = prior.bounds.best_within(pose, fine.measure)
+    if match.rival is not None and pair.distances_mm(match.rival, pose) <= match.same_mm and not reached:
+        match = replace(match, rival=None)
     return LinearFit(pose, match, name, fine.measure, fine.score, pair.overlap(pose), fine.stages, affine, reached)

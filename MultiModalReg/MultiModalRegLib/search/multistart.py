@@ -32,6 +32,8 @@ def multistart(starts: np.ndarray, stages: Iterable[SearchStage], optimise: Opti
     """The optima that survive all stages."""
     poses = starts
     for stage in stages:
+        if not len(poses):
+            break
         batches = np.split(poses, range(_POSES_PER_LAUNCH, len(poses), _POSES_PER_LAUNCH))
         poses, scores = map(np.concatenate, zip(*(optimise(stage, batch) for batch in batches), strict=True))
         poses = poses[list(select(stage, poses, scores))]

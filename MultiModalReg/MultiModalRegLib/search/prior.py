@@ -23,6 +23,10 @@ class Prior:
     def bounds(self) -> Bounds:
         return Bounds(self.pair, self.start)
 
+    @cached_property
+    def overlap(self) -> float:
+        return self.pair.overlap(self.start)
+
     @property
     def reach_mm(self) -> float:
         """Poses within this distance count as near the start."""
@@ -48,6 +52,8 @@ class Prior:
 
         More parameters always gain a little: along a limb or across a slab, or by fitting a PET's blur to a CT's skin.
         """
+        if not self.pair.recipe.affine:
+            return np.zeros(len(poses))
         strains = np.log(np.linalg.svd((np.linalg.inv(self.start) @ poses)[:, :3, :3], compute_uv=False))
         size = strains.mean(axis=1)
         cost = _STRAIN_COST if self.pair.recipe.same_subject else _STRAIN_COST / 8

@@ -6,14 +6,20 @@ from ..measures.measures import MEASURES, LocalCorrelation, Measure
 
 
 @dataclass(frozen=True)
-class Starts:
-    """How many poses of each kind a search begins with. A small scan in a large one gets more."""
+class Effort:
+    """One round of the search, and its number of starts of each kind. A small scan in a large one gets more."""
 
     near: int
     upright: int
     """In the start's orientation, anywhere."""
     turned: int
     """In all orientations. A third as many again are mirrored."""
+    survivors: float
+    """The share of a full search's poses that go on after each stage."""
+    probes: int
+    """Around the leader."""
+    partial: bool = False
+    """Whether poses at which the scans share only an end are searched too."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,10 @@ class Recipe:
     """From 0 to 1, how easily the scans match by chance."""
     near_radii: float
     """Poses within this share of the sampled scan's radius count as near the start."""
-    starts: Starts
+    efforts: tuple[Effort, ...]
+    """Each is only made if those before it found no decisive match."""
+    overlap_power: float
+    """How much overlap counts: evidence is multiplied by the overlap to this power."""
     local: bool
     """Whether the result is what the start leads to. The search then only looks for rivals."""
     max_shift_mm: float

@@ -22,10 +22,12 @@ class RefinedPose:
 
 def refine(pair: Pair, pose: np.ndarray, measure: Measure, affine: bool, first: int, report: Progress) -> RefinedPose:
     """Optimise at each level from ``first`` down to the finest."""
-    stages = []
-    for level in range(first, -1, -1):
+    # Two subjects share no detail as fine as their voxels.
+    stages, last = [], 0 if pair.recipe.same_subject else max(first - 1, 0)
+    coarser_mm = max(pair.resolutions_mm[0], pair.fixed.scan.spacing_mm, pair.moving.scan.spacing_mm)
+    for level in range(first, last - 1, -1):
         report(1 - (level + 1) / (first + 1), "Refining")
-        samples, tolerance = (1 << 18, 0.003) if level == 0 else (1 << 16, 0.02)
+        samples, tolerance = (1 << 18, 0.008 * coarser_mm / pair.resolutions_mm[0]) if level == 0 else (1 << 16, 0.02)
         steps = 48 if affine else 30
         optima = pair.optimise(pose[None], measure, level, samples, steps, tolerance=tolerance, affine=affine)
         drift_mm, pose = float(pair.distances_mm(optima.poses[0], pose)), optima.poses[0]

@@ -6,24 +6,27 @@ from typing import NamedTuple
 import numpy as np
 
 from .choice import Candidates, best_of
+from .multistart import best_distinct
 from .pair import Pair
 from .prior import Prior
-from .starts import mirror_images, perturbed
+from .starts import perturbed, symmetric_poses
 
 
 @dataclass(frozen=True)
 class ScoringSchedule:
     samples: int = 16384
-    """Enough that noise in a score stays well under the margins. LC2 fits two channels, and takes four times that."""
+    """Enough that noise in a score stays well under the margins. A quarter of them give a rough score."""
+    weak_factor: int = 4
+    """LC2 fits two channels to speckle, and takes so many times the samples."""
     steps: int = 20
-    probes: int = 64
-    """Around the leader. The coarse search cannot tell apart optima that lie close together, as along a limb."""
-    wide_probes: int = 16
-    """Those of them that begin on the coarsest level, whose wide basins lead to optima that others hit by luck."""
+    rough_steps: int = 12
+    fine_steps: int = 6
     probe_spread: float = 0.15
-    probe_steps: int = 12
-    neighbours: int = 10
-    """The probes' optima that are scored in full."""
+    """Of the probes around the leader. The search cannot tell apart optima that lie close, as along a limb."""
+    shortlist: int = 8
+    """The most poses that are scored in full, beside the start's own and the best mirror image."""
+    window: float = 0.45
+    """A pose whose rough score is farther behind the leader's cannot turn out a rival."""
     wrong_poses: int = 15
     """Around the chosen one, to show what chance gives on these very scans."""
     wrong_spread: float = 0.3
@@ -35,31 +38,69 @@ SCHEDULE = ScoringSchedule()
 class Scored(NamedTuple):
     poses: np.ndarray
     values: np.ndarray
-    """Of the local measure."""
+    """Of the local measure, at the middle level."""
+    fine_values: np.ndarray
+    """The same one level finer, where that is scored."""
     overlaps: np.ndarray
     scores: np.ndarray
-    """The logarithm of the local measure's evidence, joined with the confirming measure's."""
+    """The mean logarithm of each measure's evidence, less the cost of any strain."""
+
+    def joined(self, other: "Scored") -> "Scored":
+        return Scored(*(np.concatenate(both) for both in zip(self, other, strict=True)))
 
 
-def score_finalists(prior: Prior, found: np.ndarray, rng: np.random.Generator) -> Scored:
-    """The optima of the start, of the search's list and of poses around the leader."""
-    pair, local, samples = prior.pair, prior.pair.recipe.scoring_measure, _samples(prior.pair)
-    first = scored(prior, np.concatenate([prior.start[None], found]), samples, SCHEDULE.steps)
-    eligible = np.arange(len(first.poses)) < 2 if pair.recipe.local else ~prior.mirrored(first.poses)
-    eligible[2:] &= prior.bounds.admit(first.poses[2:])
-    leader = first.poses[best_of(first.scores, eligible)]
-    probes, wide = perturbed(pair, leader, rng, SCHEDULE.probes, SCHEDULE.probe_spread), slice(SCHEDULE.wide_probes)
-    probes[wide] = pair.optimise(probes[wide], local, pair.coarsest, samples // 4, SCHEDULE.probe_steps).poses
-    around = pair.optimise(probes, local, pair.middle, samples // 4, SCHEDULE.probe_steps)
-    neighbours = np.concatenate([leader[None], around.poses[np.argsort(-around.values)]])
-    neighbours = neighbours[pair.distances_mm.distinct(neighbours, pair.resolutions_mm[-1])]
-    mirrors = pair.optimise(mirror_images(pair, leader), local, pair.coarsest, samples // 4, SCHEDULE.steps)
-    mirror = mirrors.poses[local.evidence(mirrors.values, mirrors.overlaps, samples // 4).argmax()]
-    second = scored(prior, np.concatenate([neighbours[: SCHEDULE.neighbours], mirror[None]]), samples, SCHEDULE.steps)
-    both = Scored(*(np.concatenate(each) for each in zip(first, second, strict=True)))
-    admitted = prior.bounds.admit(both.poses)
-    admitted[:2] = True
-    return Scored(*(each[admitted] for each in both))
+def score_finalists(prior: Prior, found: np.ndarray, probes: int, rng: np.random.Generator) -> Scored:
+    """The optima of the start, and the best among those of the search's list and of poses around the leader."""
+    pair, local, few = prior.pair, prior.pair.recipe.scoring_measure, _samples(prior.pair) // 4
+    rough = scored(prior, np.concatenate([prior.start[None], found]), few, SCHEDULE.rough_steps)
+    eligible = ~prior.mirrored(rough.poses) & prior.bounds.admit(rough.poses) & (not pair.recipe.local)
+    eligible[:2] = True
+    leader = rough.poses[best_of(rough.scores, eligible)]
+    around = perturbed(pair, leader, rng, probes, SCHEDULE.probe_spread)
+    # Some begin on the coarsest level, whose wide basins lead to optima that the others would have to hit by luck.
+    wide = np.concatenate([symmetric_poses(pair, leader), around[: probes // 4]])
+    wide = pair.optimise(wide, local, pair.coarsest, few // 2, SCHEDULE.rough_steps).poses
+    wide = wide[pair.distances_mm.distinct(wide, pair.resolutions_mm[-1])]
+    rough = rough.joined(scored(prior, np.concatenate([wide, around[probes // 4 :]]), few, SCHEDULE.rough_steps))
+    return score_fully(prior, rough.poses[_shortlist(prior, rough, eligible)])
+
+
+def _shortlist(prior: Prior, rough: Scored, eligible: np.ndarray) -> list[int]:
+    pair, poses, scores = prior.pair, rough.poses, rough.scores
+    open_, mirrored = prior.bounds.admit(poses), prior.mirrored(poses)
+    apart_mm = pair.resolutions_mm[-1]
+    # The start's own optima are on the list anyway.
+    open_ &= (pair.distances_mm(poses[:, None], poses[:2]) > apart_mm).all(axis=1)
+    close = open_ & (scores > scores[: len(eligible)][eligible].max() - SCHEDULE.window)
+    groups = (close & ~mirrored, SCHEDULE.shortlist), (close & mirrored, 1), (open_ & prior.near(poses), 1)
+    kept = [best_distinct(poses, scores, group, count, pair.distances_mm, apart_mm) for group, count in groups]
+    return [0, 1, *dict.fromkeys(index for indices in kept for index in indices)]
+
+
+def score_fully(prior: Prior, starts: np.ndarray) -> Scored:
+    return scored(prior, starts, _samples(prior.pair), SCHEDULE.steps, fine=prior.pair.recipe.detailed)
+
+
+def scored(prior: Prior, starts: np.ndarray, samples: int, steps: int = 1, fine: bool = False) -> Scored:
+    """The optima that the starts lead to. One step only measures.
+
+    With ``fine``, the next finer level counts too. A wrong pose can match an outline, but not the detail inside it.
+    """
+    pair, recipe = prior.pair, prior.pair.recipe
+    local = recipe.scoring_measure
+    optima = finer = pair.optimise(starts, local, pair.middle, samples, steps, scaled=recipe.scaled)
+    evidence = [local.evidence(optima.values, optima.overlaps, samples)]
+    if confirming := recipe.confirming_measure:
+        count = SCHEDULE.samples // 2
+        shared = pair.optimise(optima.poses, confirming, pair.middle, count)
+        evidence.append(confirming.evidence(shared.values, shared.overlaps, count))
+    if fine and pair.middle:
+        finer = pair.optimise(optima.poses, local, pair.middle - 1, samples, SCHEDULE.fine_steps, scaled=recipe.scaled)
+        evidence.append(local.evidence(finer.values, finer.overlaps, samples))
+    scores = np.log(np.maximum(evidence, 1e-6)).mean(axis=0) - prior.strain_costs(optima.poses)
+    # Evidence grows as the square root of the overlap. Under a tenth, it is not let off.
+    scores += (recipe.overlap_power - 0.5) * np.log(optima.overlaps.clip(0.1))
+    return Scored(optima.poses, optima.values, finer.values, optima.overlaps, scores)
 
 
 def candidates_of(prior: Prior, finalists: Scored) -> Candidates:
@@ -68,41 +109,26 @@ def candidates_of(prior: Prior, finalists: Scored) -> Candidates:
         scores=finalists.scores,
         overlaps=finalists.overlaps,
         near=prior.near(poses),
+        upright=prior.upright(poses),
         mirrored=prior.mirrored(poses),
         distances_mm=pair.distances_mm(poses[:, None], poses),
-        start_overlap=pair.overlap(prior.start),
+        start_overlap=prior.overlap,
         radius_mm=pair.source.density.radius_mm,
         cell_mm=pair.resolutions_mm[-1],
+        overlap_power=pair.recipe.overlap_power,
         ambiguity=pair.recipe.ambiguity,
         local=pair.recipe.local,
+        loose=pair.recipe.deformable or not pair.recipe.same_subject,
         comparable_gaps=pair.recipe.confirming_metric is not None,
     )
 
 
-def strength_of(pair: Pair, pose: np.ndarray, value: float, rng: np.random.Generator) -> float:
-    """The local measure's value at a pose, as a multiple of what it is at wrong poses nearby."""
+def chance_near(pair: Pair, pose: np.ndarray, rng: np.random.Generator) -> float:
+    """What the local measure is at wrong poses nearby."""
     local = pair.recipe.scoring_measure
     wrong = perturbed(pair, pose, rng, SCHEDULE.wrong_poses, SCHEDULE.wrong_spread)
-    chance = np.median(pair.optimise(wrong, local, pair.middle, _samples(pair) // 4).values)
-    return float(value / max(chance, local.chance))
-
-
-def scored(prior: Prior, starts: np.ndarray, samples: int, steps: int = 1) -> Scored:
-    """The optima that the starts lead to. One step only measures."""
-    pair, local = prior.pair, prior.pair.recipe.scoring_measure
-    optima = pair.optimise(starts, local, pair.middle, samples, steps, scaled=pair.recipe.scaled)
-    evidence = local.evidence(optima.values, optima.overlaps, samples)
-    if confirming := pair.recipe.confirming_measure:
-        count = SCHEDULE.samples // 2
-        shared = pair.optimise(optima.poses, confirming, pair.middle, count)
-        evidence = np.sqrt(evidence * confirming.evidence(shared.values, shared.overlaps, count))
-    return Scored(
-        optima.poses,
-        optima.values,
-        optima.overlaps,
-        np.log(np.maximum(evidence, 1e-6)) - prior.strain_costs(optima.poses),
-    )
+    return float(max(np.median(pair.optimise(wrong, local, pair.middle, _samples(pair) // 4).values), local.chance))
 
 
 def _samples(pair: Pair) -> int:
-    return SCHEDULE.samples * (4 if pair.recipe.one_way else 1)
+    return SCHEDULE.samples * (SCHEDULE.weak_factor if pair.recipe.one_way else 1)

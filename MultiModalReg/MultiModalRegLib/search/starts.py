@@ -6,7 +6,7 @@ from ..geometry.matrices import about, affine
 from ..geometry.rotations import from_vectors, spread_rotations
 from .pair import Pair
 from .prior import Prior
-from .recipe import Starts
+from .recipe import Effort
 
 _UPRIGHT_RADIANS = 0.12  # How patients lie differently on a couch, about each axis.
 _SCALE_SPREAD = 0.35  # The logarithm of an adult's head over an infant's.
@@ -14,12 +14,12 @@ _SLIDING_REACH = 0.7  # Of the source's extent: out to where a seventh of it ove
 _REFLECTIONS = np.array([np.diag(1 - 2 * axis) for axis in np.eye(3)])  # A frame's axes are those of its voxels.
 
 
-def starting_poses(prior: Prior, starts: Starts) -> np.ndarray:
+def starting_poses(prior: Prior, effort: Effort) -> np.ndarray:
     """Poses around the header's, in its orientation anywhere in the target, in any orientation, and mirrored."""
-    pair, header, rng, room = prior.pair, prior.start, np.random.default_rng(0), _room(prior.pair)
-    nearby = perturbed(pair, header, rng, starts.near, 0.2)
-    upright = header[:3, :3] @ from_vectors(rng.normal(0, _UPRIGHT_RADIANS, (int(room * starts.upright), 3)))
-    turned = spread_rotations(int(room * starts.turned))
+    pair, header, rng, room = prior.pair, prior.start, np.random.default_rng(effort.turned), _room(prior.pair)
+    nearby = perturbed(pair, header, rng, effort.near, 0.2)
+    upright = header[:3, :3] @ from_vectors(rng.normal(0, _UPRIGHT_RADIANS, (int(room * effort.upright), 3)))
+    turned = spread_rotations(int(room * effort.turned))
     # A mirrored header is upright but for one axis, unless it is turned as well.
     flipped = (_REFLECTIONS @ upright[: len(turned) // 36, None]).reshape(-1, 3, 3)
     mirrored = spread_rotations(len(turned) // 4) @ _REFLECTIONS[0]
@@ -39,13 +39,17 @@ def sliding_poses(prior: Prior) -> np.ndarray:
         np.outer(np.arange(low, high, pair.resolutions_mm[-1]), axis)
         for low, high, axis in zip(lows, highs, np.eye(3), strict=True)
     ]
-    return affine(linear, target.centre - linear @ source.centre + np.concatenate(shifts))
+    centred = affine(linear, target.centre - linear @ source.centre + np.concatenate(shifts))
+    rng = np.random.default_rng(0)
+    turns = about(source.centre, from_vectors(rng.normal(0, _UPRIGHT_RADIANS / 1.5, (2 * len(centred), 3))))
+    return np.concatenate([centred, np.tile(centred, (2, 1, 1)) @ turns])
 
 
-def mirror_images(pair: Pair, pose: np.ndarray) -> np.ndarray:
-    """The pose, reflected along each of the target's axes, about the middle of either scan's structure."""
-    centres = pair.target.density.centre, pose[:3, :3] @ pair.source.density.centre + pose[:3, 3]
-    return np.concatenate([about(centre, _REFLECTIONS) for centre in centres]) @ pose
+def symmetric_poses(pair: Pair, pose: np.ndarray) -> np.ndarray:
+    """Where anatomy most resembles itself: the pose, mirrored along or turned half about each of the target's axes."""
+    centre = pose[:3, :3] @ pair.source.density.centre + pose[:3, 3]
+    mirrors = [about(each, _REFLECTIONS) for each in (pair.target.density.centre, centre)]
+    return np.concatenate([*mirrors, about(centre, -_REFLECTIONS)]) @ pose
 
 
 def perturbed(pair: Pair, pose: np.ndarray, rng: np.random.Generator, count: int, spread: float) -> np.ndarray:
