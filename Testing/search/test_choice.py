@@ -65,7 +65,7 @@ def test_the_choice(name):
         ([(0.5, 5), (0.51, 9, "mirrored")], {}, {"decisive"}),
         ([(0.2, 5), (0.25, 90, "mirrored")], {"ambiguity": 1}, {"decisive"}),
         ([(0.1, 30), (0.3, 90), (0.3, 200, "turned")], {}, {"guessed"}),
-        ([(0.3, 5), (0.3, 200, "turned")], {}, {"guessed"}),
+        ([(0.2, 5), (0.3, 200)], {"local": True}, {"guessed"}),
         ([(0.3, 5), (0.3, 200, "turned")], {"ambiguity": 1}, set()),
         ([(0.3, 5), (0.3, 84)], {}, set()),
     ],

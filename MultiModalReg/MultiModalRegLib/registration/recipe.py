@@ -71,7 +71,8 @@ def _efforts(local: bool, guided: bool, one_ultrasound: bool, ambiguity: float, 
     if local:
         return (Effort(near=64 if one_ultrasound else 16, upright=50, turned=300, survivors=0.25, probes=48),)
     if guided:
-        return (Effort(near=48, upright=160, turned=0, survivors=1, probes=24),)
+        first = Effort(near=48, upright=160, turned=0, survivors=1, probes=24)
+        return first, Effort(near=48, upright=640, turned=600, survivors=3, probes=24)
     if one_ultrasound:
         first = Effort(near=192, upright=64, turned=64, survivors=0.25, probes=16)
         return first, Effort(near=64, upright=136, turned=1100, survivors=0.75, probes=32)

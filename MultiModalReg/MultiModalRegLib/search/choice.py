@@ -114,8 +114,8 @@ def select_pose(candidates: Candidates, thresholds: ChoiceThresholds = THRESHOLD
     rival = _rival(candidates, chosen, thresholds)
     distant = best_of(scores, proper & (candidates.distances_mm[chosen] > candidates.radius_mm / 2))
     mirror_margin = lead(best_of(scores, proper) or 0, best_of(scores, ~proper))
-    # An aligned header decides among the matches of a small field, and among the like vertebrae of a spine.
-    vouched = held and (ambiguity > 0 or distant is None or bool(candidates.upright[distant]))
+    # An aligned header decides among the matches of a small field, and among equal ones such as vertebrae.
+    vouched = held and (ambiguity > 0 or distant is None or _gain(candidates, distant, chosen) < needed)
     # Nothing speaks for a turned pose that has a rival and does not even beat its mirror image.
     unsupported = not candidates.upright[chosen] and rival is not None and mirror_margin < thresholds.margin / 2
     return Choice(

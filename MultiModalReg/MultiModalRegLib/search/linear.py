@@ -14,7 +14,7 @@ from .pair import Pair
 from .prior import Prior
 from .refinement import refine
 from .scoring import Scored, candidates_of, chance_near, score_finalists, score_fully
-from .stretch import affine_start, is_supported
+from .stretch import affine_start, is_supported, tempered
 
 _SETTLED_STRENGTH, _MIRROR_SLACK = 1.5, 0.05
 _STEADIER = 2.5
@@ -115,7 +115,7 @@ def _chosen(prior: Prior, finalists: Scored, rng: np.random.Generator) -> Match:
 
 def _settled(match: Match, pair: Pair) -> bool:
     """A mirror image that fits better shows that a better match than the chosen one can be had."""
-    mirror_slack = _MIRROR_SLACK if pair.recipe.deformable or not pair.recipe.same_subject else 0
+    mirror_slack = _MIRROR_SLACK if pair.recipe.loose else 0
     return match.choice.decisive and match.strength >= _SETTLED_STRENGTH and match.choice.mirror_margin > -mirror_slack
 
 
@@ -128,7 +128,9 @@ def _fit(prior: Prior, match: Match, metric: str, report: Progress) -> LinearFit
     if affine:
         start = affine_start(prior, match.pose if pair.recipe.scaled else fine.pose, measure)
         free = refine(pair, start, measure, True, pair.middle, report.part(0.4, 0.75))
-        if affine := is_supported(prior, fine.pose, free.pose):
+        if not pair.recipe.same_subject:
+            free = replace(free, pose=tempered(prior, match.pose, free.pose))
+        if affine := not pair.recipe.same_subject or is_supported(prior, fine.pose, free.pose):
             fine = replace(free, stages=fine.stages + free.stages)
     # Before a deformable stage, the last fraction of a voxel does not count.
     if metric == "auto" and name == "lncc" and not pair.recipe.deformable and mi_may_be_better(pair, fine):

@@ -56,7 +56,7 @@ class Prior:
             return np.zeros(len(poses))
         strains = np.log(np.linalg.svd((np.linalg.inv(self.start) @ poses)[:, :3, :3], compute_uv=False))
         size = strains.mean(axis=1)
-        cost = _STRAIN_COST if self.pair.recipe.same_subject else _STRAIN_COST / 8
+        cost = _STRAIN_COST if self.pair.recipe.same_subject else _STRAIN_COST / 2
         shape_costs = cost * np.square(strains - size[:, None]).sum(axis=1)
         beyond = np.maximum(np.abs(size) - np.log(_MOST_SCALE), 0)
         return shape_costs + np.minimum(3 * cost * size**2, _MOST_SIZE_COST) + 20 * beyond

@@ -74,6 +74,11 @@ class Recipe:
         return None if self.confirming_metric is None else MEASURES[self.confirming_metric]
 
     @property
+    def loose(self) -> bool:
+        """Whether the scans differ in shape, so that several linear poses are compromises of one clear match."""
+        return (self.deformable or not self.same_subject) and not self.ambiguity
+
+    @property
     def one_way(self) -> bool:
         """Whether the other scan can explain the sampled one but not the reverse, as MR does ultrasound."""
         return self.scoring_measure.gradient_magnitude

@@ -118,7 +118,7 @@ def candidates_of(prior: Prior, finalists: Scored) -> Candidates:
         overlap_power=pair.recipe.overlap_power,
         ambiguity=pair.recipe.ambiguity,
         local=pair.recipe.local,
-        loose=pair.recipe.deformable or not pair.recipe.same_subject,
+        loose=pair.recipe.loose,
         comparable_gaps=pair.recipe.confirming_metric is not None,
     )
 

@@ -25,6 +25,13 @@ def affine_start(prior: Prior, pose: np.ndarray, measure: Measure) -> np.ndarray
     return optima[scored(prior, optima, _SAMPLES).scores.argmax()]
 
 
+def tempered(prior: Prior, similar: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """The best pose on the way from a scaled to an affine one. Little holds a short scan's length but its strain."""
+    shares = np.linspace(0, 1, 5)[:, None, None]
+    poses = scored(prior, similar + shares * (affine - similar), _SAMPLES // 2, _STEPS // 4)
+    return poses.poses[poses.scores.argmax()]
+
+
 def is_supported(prior: Prior, rigid: np.ndarray, affine: np.ndarray) -> bool:
     """Whether the affine pose gains enough for its strain."""
     scores = scored(prior, np.array([rigid, affine]), _SAMPLES).scores
