@@ -77,6 +77,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/geometry/kinds.py
   MultiModalRegLib/geometry/landmarks.py
   MultiModalRegLib/geometry/matrices.py
+  MultiModalRegLib/geometry/morphology.py
   MultiModalRegLib/geometry/motions.py
   MultiModalRegLib/geometry/polygons.py
   MultiModalRegLib/geometry/pose_distance.py
@@ -224,6 +225,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/phantoms/fans.py
   MultiModalRegLib/phantoms/torso.py
   MultiModalRegLib/preparation/__init__.py
+  MultiModalRegLib/preparation/body.py
   MultiModalRegLib/preparation/fan.py
   MultiModalRegLib/preparation/intensity.py
   MultiModalRegLib/preparation/modality.py

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..compute import Workspace
 from ..geometry.matrices import map_points
+from ..geometry.morphology import eroded
 from ..geometry.volume import Volume
-from .fan import Fan, census, eroded, fan_block, find_fan, sparse_fan
+from .fan import Fan, census, fan_block, find_fan, sparse_fan
 from .pyramid import Level, pyramid
 from .scan import Scan, examine
 from .shadows import carve, sound, usable_depths
