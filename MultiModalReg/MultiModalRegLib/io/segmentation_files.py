@@ -122,7 +122,7 @@ def write(structures: Structures, grid: Volume, path: Path) -> None:
                 plane = np.zeros((*grid.array.shape[1:], count), dtype)
                 for layer, label, box, inside in parts:
                     if box[0, 2] <= k < box[1, 2]:
-                        np.copyto(plane[(*index_of(box)[1:], layer)], label, where=inside[k - box[0, 2]])
+                        np.copyto(plane[..., layer][index_of(box)[1:]], label, where=inside[k - box[0, 2]])
                 packed.write(plane.tobytes())
 
 

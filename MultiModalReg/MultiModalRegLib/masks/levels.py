@@ -56,7 +56,7 @@ class Edge:
     @cached_property
     def _bias(self) -> np.ndarray:
         """Under one, and highest in the middle of a slice. Of voxels covered alike, the inner ones go first."""
-        y, x = np.indices(self.cover.array.shape[1:], sparse=True)
+        x, y = np.arange(self.cover.size[0]), np.arange(self.cover.size[1])[:, None]
         distances = np.hypot(y - 0.503 * y.max(), x - 0.501 * x.max())
         return 0.99 * (1 - distances / (distances.max() + 1))
 

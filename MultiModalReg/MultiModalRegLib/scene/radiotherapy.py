@@ -69,7 +69,7 @@ class CarryJob:
             if dose.modality not in ("", "RTDOSE"):
                 raise InputError(f"{quoted(node)} is a scan, not a dose. Resample it instead.")
             self._content = replace(dose, kind="dose", modality="RTDOSE")
-        self._path, self._format, self._device = path and as_path(path), format, device
+        self._path, self._format, self._device = None if path is None else as_path(path), format, device
         self._series, self._original = None, dicom_file_of(node.GetNodeReference(_ORIGINAL) or node)
         if self._path and suffix_of(self._path) == ".dcm":
             self._series = as_path(series) if series else dicom_file_of(like)
@@ -88,8 +88,15 @@ class CarryJob:
         if isinstance(self._content, Volume):
             return self._dose(self._content, scan, report), []
         format = format_for(self._path, self._content, scan, self._format) if self._path else ""
-        settings = {"device": self._device, "progress": progress, "cancel": cancel}
-        carried = carry_structures(self._content, self._transform, like=scan, form=form_of(format), **settings)
+        carried = carry_structures(
+            self._content,
+            self._transform,
+            like=scan,
+            form=form_of(format),
+            device=self._device,
+            progress=progress,
+            cancel=cancel,
+        )
         if self._path:
             write_structures(carried, self._path, format=format or None)
         return carried, cut_off(self._content, self._transform, scan)
@@ -119,7 +126,7 @@ class CarryJob:
             dose = _in_its_units(dose, read_input(self._original))
         dose = replace(dose, array=dose.array.astype(np.float32, copy=False))
         carried = resample(dose, self._transform, scan, device=self._device, progress=report, cancel=report.cancel)
-        if self._series:
+        if self._path and self._series:
             from ..io.dicom.dose import write_dose
 
             write_dose(carried, self._path, fixed=scan, transform=self._transform)

@@ -38,7 +38,7 @@ def structures_of(node: Node) -> Structures:
     members = []
     for number, key in enumerate(segmentation.GetSegmentIDs(), 1):
         segment = segmentation.GetSegment(key)
-        terminology = reference("")
+        terminology: Any = reference("")
         segment.GetTag(_TERMINOLOGY, terminology)
         tags = f"{_TERMINOLOGY}:{terminology.get()}|" if terminology.get() else ""
         details = {"ID": key, "Tags": tags, "Layer": str(segmentation.GetLayerIndex(key, _LABELMAP))}
@@ -78,7 +78,7 @@ def add_segmentation(scene: Scene, structures: Structures, name: str, parent: No
     geometry = converter.SerializeImageGeometry(vtk_matrix(grid.ijk_to_ras), _extent(np.array([(0, 0, 0), grid.size])))
     segmentation.SetConversionParameter(converter.GetReferenceImageGeometryParameterName(), geometry)
     layers = structures.layers()
-    segments = {}
+    segments: dict[Structure, Any] = {}
     for layer in set(layers):
         own = [structure for structure, its in zip(structures, layers, strict=True) if its == layer]
         image = _layer_image(own, grid)
