@@ -285,6 +285,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/samples.py
   MultiModalRegLib/scene/sequences.py
   MultiModalRegLib/scene/sides.py
+  MultiModalRegLib/scene/steering.py
   MultiModalRegLib/scene/structures.py
   MultiModalRegLib/scene/tables.py
   MultiModalRegLib/scene/view_poses.py

@@ -48,6 +48,15 @@ def test_landmarks_measure_the_error(pair, capsys):
     assert json.loads(Path("r.json").read_text())["landmarks"]["after"]["mean_mm"] == pytest.approx(error)
 
 
+def test_steering_landmarks_give_the_start_and_no_error(pair, capsys):
+    np.savetxt("f.csv", pair.points, delimiter=",", header="r,a,s", comments="")
+    np.savetxt("m.csv", pair.truth(pair.points), delimiter=",", header="r,a,s", comments="")
+    flags = "--fixed-steering-landmarks f.csv --moving-steering-landmarks m.csv --max-shift-mm 0 --max-turn-degrees 0"
+    assert run(f"{REGISTER} {flags} --fixed-landmarks f.csv --moving-landmarks m.csv") == 0
+    assert pair.error_mm(mmr.read_transform("t.h5")) < 1e-3
+    assert "Landmark error" not in capsys.readouterr().out
+
+
 def test_landmarks_pair_by_label_as_in_slicer(pair, capsys):
     for name, points, step in (("f.csv", pair.points, 1), ("m.csv", pair.truth(pair.points), -1)):
         rows = [f"P{n},{r},{a},{s}" for n, (r, a, s) in enumerate(points)]

@@ -52,7 +52,15 @@ def test_landmarks_give_the_start_and_a_mispaired_one_is_named(device, mispaired
     result = mmr.register(pair.fixed, pair.moving, landmarks=(CLICKS, clicked), device=device)
     assert result.recipe.local
     assert pair.error_mm(result.transform) < 1
-    assert said(result, f"Landmark pair {mispaired} disagrees") if mispaired else not said(result, "andmark")
+    assert said(result, f"Landmark pair {mispaired} disagrees") if mispaired else result.verdict == "good"
+
+
+def test_landmarks_that_steered_are_no_check():
+    result = mmr.register(scan("ct"), scan("mr"), landmarks=(CLICKS[:3], CLICKS[:3]))
+    assert mmr.evaluate(result, landmarks=(CLICKS, CLICKS)).landmarks.labels == ("4", "5")
+    checked = mmr.evaluate(result, landmarks=(CLICKS[:3], CLICKS[:3]))
+    assert checked.landmarks is None
+    assert said(checked, "no independent check")
 
 
 def test_three_landmarks_that_do_not_match_are_not_good():
@@ -66,12 +74,11 @@ def test_three_landmarks_that_do_not_match_are_not_good():
     ("settings", "words"),
     [
         ({"landmarks": (CLICKS[:2], CLICKS[:2])}, "Too few"),
-        ({"landmarks": ([], [])}, "Too few"),
         ({"landmarks": (CLICKS, CLICKS[:4])}, "5 fixed and 4 moving"),
         ({"landmarks": (CLICKS, np.outer(range(5), (10, 20, 5)))}, "moving landmarks are collinear"),
         ({"landmarks": (np.zeros((5, 3)), CLICKS)}, "fixed landmarks are collinear"),
-        ({"landmarks": (CLICKS, CLICKS * np.nan)}, "NaN"),
-        ({"landmarks": CLICKS}, "two lists"),
+        ({"landmarks": (CLICKS, CLICKS * np.nan)}, "No landmark is placed"),
+        ({"landmarks": CLICKS}, "two arrays"),
         ({"max_shift_mm": -1}, "max_shift_mm must be 'none' or a number from 0 on"),
         ({"max_turn_degrees": -1}, "max_turn_degrees must be 'none' or a number from 0 to 180"),
         ({"fixed_modality": "X-ray"}, "fixed_modality must be"),

@@ -17,7 +17,7 @@ from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform, as_transform
 from . import check_findings
 from .labels import Labels, label_pair
-from .landmarks import LandmarkErrors, Landmarks, landmark_errors
+from .landmarks import LandmarkErrors, Landmarks, independent_of, landmark_errors
 from .structures import StructureErrors, structure_errors
 from .tissue import shared_tissue
 from .transform_measures import Consistency, JacobianRange, TissueMotion, consistency, jacobian_range, motion_of
@@ -26,6 +26,7 @@ from .verdict import Finding, Verdict, judge
 _LINEAR_VOXELS, _BENT_VOXELS = 1 << 15, 1 << 21
 """How finely the tissue is sampled. Only a deformation has detail to miss."""
 _BOX_VOXELS = 64
+_ALL_STEERED = "The landmarks steered the registration, so their error is no independent check and is not given."
 _UNMEASURED = "Nothing tells whether the scans are aligned. Give landmarks or labels, or look at the fusion."
 
 
@@ -84,6 +85,11 @@ def evaluate(
     if tolerance_mm is not None and not (isinstance(tolerance_mm, Real) and 0 < tolerance_mm < math.inf):
         raise InputError(f"tolerance_mm must be a number above 0, not {tolerance_mm!r}.")
     report = Progress(progress, cancel)
+    steering_ras = getattr(judged, "steering_ras", None)
+    all_steered = False
+    if landmarks is not None and steering_ras is not None:
+        landmarks = independent_of(steering_ras, landmarks)
+        all_steered = landmarks is None
     at_points = None if landmarks is None else landmark_errors(forward, landmarks, landmark_labels)
     sides = None if labels is None else label_pair(labels, fixed, moving)
     at_labels = None if sides is None else structure_errors(forward, *sides, fixed, device, report.part(0, 0.8))
@@ -110,6 +116,7 @@ def evaluate(
         findings += check_findings.consistency_findings(round_trip, tolerance_mm)
     if judged is not None:
         findings = [finding for finding in findings if finding[0] != Verdict.GOOD]
+        findings += [(Verdict.GOOD, _ALL_STEERED)] * all_steered
         findings += [(Verdict(judged.verdict), reason) for reason in judged.reasons]
     elif unmeasured:
         findings.append((Verdict.CHECK, _UNMEASURED))

@@ -59,3 +59,14 @@ def placed_pairs(landmarks: Landmarks) -> tuple[np.ndarray, np.ndarray, np.ndarr
     if not placed.size:
         raise InputError("No landmark is placed in both volumes.")
     return placed, fixed[placed], moving[placed]
+
+
+def independent_of(steering_ras: np.ndarray, landmarks: Landmarks) -> Landmarks | None:
+    """The landmarks with those unplaced that steered a registration, or None if all did."""
+    placed, fixed, _ = placed_pairs(landmarks)
+    steered = np.isclose(fixed[:, None], steering_ras, rtol=0, atol=1e-3).all(axis=2).any(axis=1)
+    if steered.all():
+        return None
+    points = np.array(landmarks[0], np.float64)
+    points[placed[steered]] = np.nan
+    return points, landmarks[1]

@@ -23,7 +23,10 @@ EVIDENCE = {
 OPTIONAL_FILES = {
     **MASKS,
     **EXCLUSIONS,
-    "initial": "An ITK transform to start from. The search is then local unless told otherwise.",
+    "initial": "A transform to start from, which may be a deformation. The search is then local unless told otherwise.",
+    "fixed_steering_landmarks": "Three or more points in the fixed scan that give the start and pull a deformation.",
+    "moving_steering_landmarks": "The points in the moving scan that match the fixed steering landmarks: "
+    "with the same labels, or else in the same order.",
     **EVIDENCE,
 }
 EVALUATION_FILES = {

@@ -13,14 +13,15 @@ from ..io.point_files import read_landmarks
 from ..io.volumes import read_input
 from .failures import concerning
 
-_PAIRED = ("landmarks", "labels")
+_PAIRED = ("landmarks", "labels", "steering_landmarks")
 
 
 def check_paired(inputs: Mapping[str, Path]) -> None:
     for what in _PAIRED:
         if (f"fixed_{what}" in inputs) != (f"moving_{what}" in inputs):
             raise InputError(
-                f"{what.capitalize()} come in pairs. Give both the fixed and the moving ones, or neither.",
+                f"{what.replace('_', ' ').capitalize()} come in pairs. "
+                "Give both the fixed and the moving ones, or neither.",
                 public="Landmarks or labels are given for only one scan.",
             )
 

@@ -6,18 +6,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..compute import select_device
 from ..compute.progress import Progress
 from ..evaluation.checks import evaluate
 from ..geometry.volume import Volume
 from ..io import check_dicom_source, write_volume
 from ..io.files import existing
+from ..io.point_files import read_landmarks
 from ..io.transform_files import check_transform_name
 from ..io.volumes import check_volume_name
 from ..presets import register
 from ..registration.options import Options
 from ..registration.result import Result
 from ..transforms.files import read_transform
+from ..transforms.linear import LinearTransform
 from ..transforms.resampling import resample
 from ..transforms.sampling import jacobian
 from .checks import check_paired, evaluation_figures, evidence_lines, read_evidence
@@ -59,17 +63,21 @@ class PairJob(Job):
         if self.options.device == "cuda":
             select_device("cuda")
         evidence = read_evidence(self.inputs, self.choices.get("coordinates"))
+        steering = self._steering_landmarks()
         volumes = read_volumes(self.inputs, self.choices, progress.part(0, 0.2))
         initial = None
         if "initial" in self.inputs:
             initial = read_transform(self.inputs["initial"], fixed=volumes["fixed"], moving=volumes["moving"])
+            if not isinstance(initial, LinearTransform):
+                for role in self.outputs.keys() & {"transform", "rival"}:
+                    check_transform_name(self.outputs[role], linear=False)
         for role in self.outputs.keys() & _VOLUME_OUTPUTS:
             check_volume_name(self.outputs[role], volumes["fixed"])
         if self.outputs.keys() & {"dicom_registration", "dicom_series"}:
             for role in ("fixed", "moving"):
                 check_dicom_source(volumes[role], role)
 
-        arguments: dict[str, Any] = {**with_masks(volumes), **asdict(self.options)}
+        arguments: dict[str, Any] = {**with_masks(volumes), **asdict(self.options), "landmarks": steering}
         result = register(**arguments, initial=initial, progress=progress.part(0.2, 0.85), cancel=progress.cancel)
 
         progress(0.85, "Writing")
@@ -80,6 +88,12 @@ class PairJob(Job):
         series = partial(writers.pop("dicom_series", lambda _: None), self.outputs.get("dicom_series", Path()))
         write_together({self.outputs[role]: writers[role] for role in written if role in writers}, series)
         return replace(outcome, written=written)
+
+    def _steering_landmarks(self) -> tuple[np.ndarray, np.ndarray] | None:
+        if "fixed_steering_landmarks" not in self.inputs:
+            return None
+        fixed, moving = (self.inputs[f"{side}_steering_landmarks"] for side in ("fixed", "moving"))
+        return read_landmarks(fixed, moving, self.choices.get("coordinates"))
 
     def _writers(self, result: Result, volumes: Mapping[str, Volume]) -> dict[str, Writer]:
         writers: dict[str, Writer] = {"transform": result.transform.save}

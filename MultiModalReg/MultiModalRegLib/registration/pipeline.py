@@ -122,6 +122,7 @@ def result_of(
         recipe=problem.recipe,
         convergence=solution.stages,
         deformation=solution.deformation,
+        steering_ras=None if problem.steering is None else problem.steering.fixed_ras,
     )
 
 

@@ -58,7 +58,7 @@ def pose_problem(
     moving_scan = examine(moving, "moving", moving_mask, options.moving_padding, options.moving_modality)
     if onward is not None:
         moving_scan = warped(moving_scan, onward, options.device)
-        pairs = None if pairs is None else (pairs[0], onward.inverse()(pairs[1]))
+        pairs = None if pairs is None else (pairs[0], pairs[1], onward.inverse()(pairs[2]))
     scans = comparable(fixed_scan, moving_scan, options.subjects == "same")
     rigid = rigid_regions(fixed, moving_scan.volume, rigidity_mask, options)
     if options.model == "deformable":
@@ -77,7 +77,7 @@ def pose_problem(
 
 
 def _steering(
-    pairs: tuple[np.ndarray, np.ndarray], scans: tuple[Scan, Scan], options: Options, rigid_regions: bool
+    pairs: tuple[np.ndarray, np.ndarray, np.ndarray], scans: tuple[Scan, Scan], options: Options, rigid_regions: bool
 ) -> Steering:
     different = options.subjects == "different"
     scaled = options.model == "affine" or (options.model == "deformable" and different and not rigid_regions)

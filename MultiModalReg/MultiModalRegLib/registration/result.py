@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..evaluation.verdict import Verdict
 from ..measures.convergence import Stage
 from ..search.recipe import Recipe
@@ -50,3 +52,5 @@ class Result:
     """How the scans were compared, as decided from them and the options."""
     convergence: tuple[Stage, ...] = field(repr=False)
     deformation: Deformation | None = None
+    steering_ras: np.ndarray | None = field(default=None, repr=False)
+    """The fixed points (n, 3) of the landmarks that steered it. Their error is no independent check."""

@@ -6,9 +6,9 @@ from itertools import combinations
 from math import comb
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from ..evaluation.landmarks import Landmarks, placed_pairs
 from ..evaluation.verdict import Finding, Verdict
 from ..geometry.matrices import affine
 
@@ -34,27 +34,26 @@ class Steering:
     """The others' places in the lists, from 1 on."""
 
 
-def checked_pairs(landmarks: tuple[ArrayLike, ArrayLike]) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        fixed, moving = (np.array(points, np.float64) for points in landmarks)
-    except (TypeError, ValueError):
-        raise InputError("landmarks must be two lists of RAS points: the fixed ones and the moving ones.") from None
-    for name, points in (("fixed", fixed), ("moving", moving)):
-        if points.size and (points.ndim != 2 or points.shape[1] != 3):
-            raise InputError(f"The {name} landmarks must have the shape (n, 3), not {points.shape}.")
-        if not np.isfinite(points).all():
-            raise InputError(f"The {name} landmarks hold NaN or infinite coordinates.")
-    if len(fixed) != len(moving):
-        raise InputError(f"There are {len(fixed)} fixed and {len(moving)} moving landmarks. They must come in pairs.")
-    if len(fixed) < LEAST_LANDMARKS:
-        raise InputError(f"Too few landmarks: a pose needs {LEAST_LANDMARKS} pairs, and there are {len(fixed)}.")
+def checked_pairs(landmarks: Landmarks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The indices of the placed pairs, their fixed points and their moving points."""
+    placed, fixed, moving = placed_pairs(landmarks)
+    if len(placed) < LEAST_LANDMARKS:
+        raise InputError(
+            f"Too few landmarks: a pose needs {LEAST_LANDMARKS} placed pairs, and there are {len(placed)}.",
+            public="There are too few steering landmarks.",
+        )
     for name, points in (("fixed", fixed), ("moving", moving)):
         if _collinear(points):
-            raise InputError(f"The {name} landmarks are collinear, so they fix no turn. Add one away from their line.")
-    return fixed, moving
+            raise InputError(
+                f"The {name} landmarks are collinear, so they fix no turn. Add one away from their line.",
+                public="The steering landmarks lie on one line.",
+            )
+    return placed, fixed, moving
 
 
-def steer(fixed: np.ndarray, moving: np.ndarray, scaled: bool, uncertainty_mm: float, slack_mm: float) -> Steering:
+def steer(
+    indices: np.ndarray, fixed: np.ndarray, moving: np.ndarray, scaled: bool, uncertainty_mm: float, slack_mm: float
+) -> Steering:
     """The rigid fit, or with ``scaled`` the similarity, to the pairs that agree, by least median of squares.
 
     A pair within ``slack_mm`` of the fit always agrees, since the anatomy may differ by that much.
@@ -71,7 +70,7 @@ def steer(fixed: np.ndarray, moving: np.ndarray, scaled: bool, uncertainty_mm: f
     kept[triples[typical.argmin()]] = True
     # Three points extrapolate badly, so the fit to all that agree has the last word.
     kept |= _residuals(_fit(fixed[kept], moving[kept], scaled), fixed, moving) <= tolerance_mm
-    mispaired = tuple((np.flatnonzero(~kept) + 1).tolist())
+    mispaired = tuple((indices[~kept] + 1).tolist())
     matrix = _fit(fixed[kept], moving[kept], scaled)
     return Steering(fixed[kept], moving[kept], uncertainty_mm, matrix, tolerance_mm, mispaired)
 

@@ -18,6 +18,7 @@ from .masks import Mask, Region, checked_mask, frame_of, region_of
 from .nodes import Node, Scene, quoted
 from .placement import applied_result, checked_followers, start_parent
 from .records import read_record
+from .steering import initial_of, landmarks_of
 from .volumes import PlacedVolume, checked_volume_node, placed
 
 MASKS = ("fixed_mask", "moving_mask", "rigidity_mask")
@@ -35,6 +36,7 @@ class Request:
     followers: list[Node]
     options: Options
     initial: Transform | np.ndarray | None
+    landmarks: tuple[np.ndarray, np.ndarray] | None = None
 
 
 def checked_request(
@@ -44,7 +46,8 @@ def checked_request(
     *,
     frames: bool = False,
     followers: Iterable[Node] = (),
-    initial: Transform | np.ndarray | None = None,
+    initial: Node | Transform | np.ndarray | None = None,
+    landmarks: Any = None,
     **settings: Any,
 ) -> Request:
     """``settings`` are masks and options. With ``frames``, a sequence may be registered to the frame that it shows."""
@@ -56,10 +59,14 @@ def checked_request(
     masks = {
         name: checked_mask(scene, mask, name.replace("_", " ")) for name, mask in given.items() if mask is not None
     }
-    if unknown := sorted(settings.keys() - SETTINGS.keys()):
-        raise InputError(f"There is no option {unknown[0]!r}. The options are {', '.join(SETTINGS)}.")
+    options = Options.from_keywords(settings)
     followers = checked_followers(scene, followers, fixed, moving)
-    return Request(scene, fixed, moving, masks, followers, Options(**settings), initial)
+    if frames and landmarks is not None:
+        raise InputError(
+            "Landmarks steer one pair of volumes, not all frames of a sequence. Give an initial transform."
+        )
+    start, pairs = initial_of(scene, initial, moving), landmarks_of(scene, landmarks, moving)
+    return Request(scene, fixed, moving, masks, followers, options, start, pairs)
 
 
 class Inputs:
@@ -107,7 +114,13 @@ class Inputs:
             masks = masks | {"moving_mask": mask}
         arguments: dict[str, Any] = masks | {name: getattr(options, name) for name in SETTINGS}
         return register(
-            fixed, displayed, initial=self.request.initial, progress=report, cancel=report.cancel, **arguments
+            fixed,
+            displayed,
+            initial=self.request.initial,
+            landmarks=self.request.landmarks,
+            progress=report,
+            cancel=report.cancel,
+            **arguments,
         )
 
     def moving_mask(self, displayed: Volume, report: Progress) -> Volume | None:

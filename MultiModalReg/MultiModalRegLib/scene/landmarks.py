@@ -1,12 +1,14 @@
 """The error of a transform at paired markups."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from ..errors import InputError
 from ..evaluation.landmarks import LandmarkErrors, Landmarks, landmark_errors
 from ..geometry.landmarks import partners
+from ..transforms.base import Transform
 from .nodes import Node, Scene, checked_node, name_of, quoted
 from .sides import Sides
 from .tables import add_table
@@ -17,13 +19,18 @@ class SceneLandmarkErrors(LandmarkErrors):
     table_node: Node
 
 
+class HasSides(Protocol):
+    def to_world(self, node: Node, side: str) -> Transform:
+        """From a node's own coordinates to the ``fixed`` or the ``moving`` side, to which it belongs."""
+
+
 def measure_landmarks(scene: Scene, result: Node, fixed_points: Node, moving_points: Node) -> SceneLandmarkErrors:
     sides = Sides(result)
     errors = landmark_errors(sides.transform, *paired_points(scene, sides, fixed_points, moving_points))
     return SceneLandmarkErrors(**vars(errors), table_node=add_landmark_table(scene, name_of(result), errors))
 
 
-def paired_points(scene: Scene, sides: Sides, fixed: Node, moving: Node) -> tuple[Landmarks, list[str]]:
+def paired_points(scene: Scene, sides: HasSides, fixed: Node, moving: Node) -> tuple[Landmarks, list[str]]:
     """The points on the two sides, so ordered that they pair, and the labels of the fixed ones."""
     for node, what in ((fixed, "fixed landmarks"), (moving, "moving landmarks")):
         checked_node(scene, node, what, ["vtkMRMLMarkupsNode"], "a markups")
@@ -48,7 +55,7 @@ def add_landmark_table(scene: Scene, name: str, errors: LandmarkErrors) -> Node:
     return add_table(scene, f"{name} landmarks", {"Landmark": [*errors.labels, "Mean", "Largest"], **numbers})
 
 
-def _points(node: Node, sides: Sides, side: str) -> np.ndarray:
+def _points(node: Node, sides: HasSides, side: str) -> np.ndarray:
     """NaN for those that are not placed."""
     points = np.full((node.GetNumberOfControlPoints(), 3), np.nan)
     placed = [n for n in range(len(points)) if node.GetNthControlPointPositionStatus(n) == node.PositionDefined]

@@ -1,0 +1,43 @@
+"""A registration's start and steering landmarks, from nodes to the world with the moving volume at its start."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..transforms.base import Transform
+from .landmarks import paired_points
+from .mappings import between
+from .nodes import Node, Scene, checked_node
+from .placement import start_parent, to_moving
+
+
+class _StartingSides:
+    def __init__(self, moving: Node) -> None:
+        self._moving = moving
+
+    def to_world(self, node: Node, side: str) -> Transform:
+        if side == "fixed":
+            return between(node.GetParentTransformNode(), None)
+        return between(start_parent(self._moving), None) @ to_moving(node, self._moving)
+
+
+def initial_of(scene: Scene, initial: Any, moving: Node) -> Transform | np.ndarray | None:
+    """For a transform node, the start is the moving volume as it would be displayed directly under that node."""
+    if not _is_node(initial):
+        return initial
+    checked_node(scene, initial, "initial transform", ["vtkMRMLTransformNode"], "a transform")
+    return between(start_parent(moving), None) @ between(None, initial)
+
+
+def landmarks_of(scene: Scene, landmarks: Any, moving: Node) -> Any:
+    """Two markups nodes as paired points. Anything else is left to the engine."""
+    if _is_node(landmarks):
+        raise InputError("Give the landmarks as two lists: (fixed_points, moving_points).")
+    if isinstance(landmarks, tuple | list) and len(landmarks) == 2 and any(map(_is_node, landmarks)):
+        return paired_points(scene, _StartingSides(moving), *landmarks)[0]
+    return landmarks
+
+
+def _is_node(thing: object) -> bool:
+    return hasattr(thing, "IsA")
