@@ -352,6 +352,7 @@ set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/compute/kernels/stacks.cu
   MultiModalRegLib/compute/kernels/two_samples.cuh
   MultiModalRegLib/compute/kernels/voxels.cuh
+  MultiModalRegLib/compute/kernels/warps.cu
   MultiModalRegLib/compute/kernels/windows.cuh
   MultiModalRegLib/py.typed
   Resources/Icons/MultiModalReg.png

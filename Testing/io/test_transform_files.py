@@ -83,3 +83,14 @@ def test_unusable_text_names_the_cause(tmp_path, text, cause):
     (tmp_path / "t.txt").write_text(text)
     with pytest.raises(mmr.InputError, match=rf"t\.txt.*{cause}"):
         mmr.read_transform(tmp_path / "t.txt")
+
+
+def test_a_damaged_heap_of_strings_is_refused(tmp_path):
+    """HDF5 itself would never return."""
+    TRANSFORM.save(tmp_path / "t.h5")
+    content = bytearray((tmp_path / "t.h5").read_bytes())
+    first = content.index(b"GCOL") + 16
+    content[first : first + 16] = bytes(16)
+    (tmp_path / "t.h5").write_bytes(content)
+    with pytest.raises(mmr.InputError, match="damaged"):
+        mmr.read_transform(tmp_path / "t.h5")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..compute import Workspace, run_on
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
 from ..errors import InputError
-from ..geometry.matrices import affine, map_points
+from ..geometry.matrices import affine, map_points, turned
 from ..geometry.volume import Volume
 from ..measures.convergence import Stage
 from ..preparation.scan import Scan, examine
@@ -17,7 +17,6 @@ from ..registration.folds import without_folds
 from ..registration.result import Deformation
 from ..transforms.base import Transform
 from ..transforms.deformable import DeformableTransform
-from ..transforms.fields import turned
 from ..transforms.linear import LinearTransform, as_linear
 from .constants import LEVELS, ClassicConstants
 from .greys import Greys

@@ -22,6 +22,7 @@ _FILES = (
     "ascent.cuh",
     "climb.cu",
     "field.cu",
+    "warps.cu",
     "resample.cu",
     "nodes.cuh",
     "lattice.cu",

@@ -50,6 +50,12 @@ def map_points(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
     return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]
 
 
+def turned(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Vectors of shape (..., 3) under a matrix's linear part, as float32."""
+    # Row by row: one long product would wake BLAS's threads, which then spin against those of the kernels.
+    return vectors @ np.ascontiguousarray(matrix[:3, :3].T, np.float32)
+
+
 def determinants(matrices: np.ndarray) -> np.ndarray:
     """Of the linear parts of a stack, several times as fast as ``numpy.linalg.det``."""
     a, b, c, d, e, f, g, h, i = (matrices[..., row, column] for row in range(3) for column in range(3))

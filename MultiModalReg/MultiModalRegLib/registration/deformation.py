@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from ..compute.progress import Progress
-from ..geometry.matrices import map_points
+from ..geometry.matrices import map_points, turned
 from ..measures.convergence import Stage
 from ..measures.measures import Measure
 from ..preparation.scan import Scan
 from ..search.pair import Pair
 from ..transforms.deformable import DeformableTransform
-from ..transforms.fields import Field, turned
+from ..transforms.fields import Field
 from .bending import Bending, Penalty
 from .folds import without_folds
 from .grids import Grid, check_spacing

@@ -3,12 +3,13 @@
 import numpy as np
 
 from ..errors import InputError
+from ..geometry.matrices import turned
 from ..geometry.volume import Volume, checked_volume
 from ..io.files import FilePath, as_path, checked_suffix
 from ..io.nifti_forms import is_sheared
 from ..io.transform_files import write_parts
 from ..io.transforms import field_images, fsl
-from ..io.transforms.parts import MAX_NODES, flipped, turned
+from ..io.transforms.parts import MAX_NODES, flipped
 from .base import Transform
 from .grids import grid_over, outline, square_axes
 from .linear import LinearTransform, as_transform

@@ -45,9 +45,3 @@ def jacobians(workspace: Workspace, field: Field, shape: tuple[int, ...], grid_t
             "jacobian", point_teams(shape), field=field.record, size=shape[::-1], grid_to_lattice=to_lattice, out=out
         )
     return result
-
-
-def turned(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Vectors of shape (..., 3) under a matrix's linear part, as float32."""
-    # Row by row: one long product would wake BLAS's threads, which then spin against those of the kernels.
-    return vectors @ np.ascontiguousarray(matrix[:3, :3].T, np.float32)

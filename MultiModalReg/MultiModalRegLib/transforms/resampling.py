@@ -20,6 +20,7 @@ from .warps import Route, as_one_warp
 
 _ORDERS = {"linear": 1, "cubic": 3, "labels": 0}
 _SLAB_VOXELS = 1 << 22
+_ROWS_AHEAD = 3
 
 
 def resample(
@@ -71,6 +72,7 @@ def resample(
                     out=out,
                     size=slab.shape[::-1],
                     first_slice=slices.start,
+                    ahead=_ahead(places, volume),
                     **places,
                 )
         return result
@@ -119,6 +121,14 @@ def _places(
     count = max(1, _SLAB_VOXELS // grid.array[0].size)
     for first in range(0, len(grid.array), count):
         yield slice(first, first + count), places
+
+
+def _ahead(places: dict[str, Any], volume: Volume) -> int:
+    """How far on in the source's memory the next slice reads, some rows from now. The CPU fetches that early."""
+    if "out_to_source" not in places:
+        return 0
+    steps = places["out_to_source"].reshape(3, 4)[:, :3] @ (0, _ROWS_AHEAD, 1)
+    return int(np.rint(steps).clip(-volume.size, volume.size) @ (1, volume.size[0], volume.size[:2].prod()))
 
 
 def _checked_fill(volume: Volume, interpolation: str, fill: float | None) -> float:

@@ -48,6 +48,10 @@ INLINE void store(float* at, Real value) { *at = value; }
 INLINE void store(int* at, Int value) { *at = value; }
 INLINE void store_first(short* at, Int value, int) { *at = value; }
 INLINE Int gather_pair(const short* base, Int at) { return (unsigned short)base[at] | (uint)base[at + 1] << 16; }
+INLINE void gather_words(const void* base, Int at, Int& first, Int& second) {
+    first = ((const int*)base)[(uint)at], second = ((const int*)base)[(uint)at + 1];
+}
+INLINE void prefetch(const void*) {}
 
 INLINE void team_sync() { __syncthreads(); }
 INLINE void team_count(int* base, Int at, Int amount) {
@@ -169,6 +173,16 @@ INLINE Int gather_pair(const short* base, Int at) {
     FOR_LANES(lane) pairs[lane] = unaligned<int>(base + (uint)at[lane]);
     return pairs;
 }
+// Two neighbouring 32-bit words in one load.
+INLINE void gather_words(const void* base, Int at, Int& first, Int& second) {
+    typedef double Pairs __attribute__((vector_size(4 * LANES)));
+    const auto pair = [&](int lane) { return unaligned<double>((const int*)base + (uint)at[lane]); };
+    const Int a = (Int)Pairs{pair(0), pair(1), pair(4), pair(5)}, b = (Int)Pairs{pair(2), pair(3), pair(6), pair(7)};
+    first = Int{a[0], a[2], b[0], b[2], a[4], a[6], b[4], b[6]};
+    second = Int{a[1], a[3], b[1], b[3], a[5], a[7], b[5], b[7]};
+}
+// Any address will do.
+INLINE void prefetch(const void* at) { __builtin_prefetch(at); }
 
 INLINE void team_sync() {}
 INLINE void team_count(int* base, Int at, Int amount) { FOR_LANES(lane) ((uint*)base)[(uint)at[lane]] += amount[lane]; }

@@ -69,6 +69,17 @@ OUTLINED void displacement(const Field& field, const T* ijk, float* value, float
 
 // The displacement at each lane's position. Lanes in one cell, as neighbouring voxels mostly are, share its reading.
 INLINE void displacements(const Field& field, const Real (&ijk)[3], Real (&value)[3]) {
+    float cells_crossed = 0;
+    UNROLL for (int a = 0; a < 3; ++a) cells_crossed += magnitude(lane_of(ijk[a], LANES - 1) - lane_of(ijk[a], 0));
+    if (cells_crossed > 1.5f) {  // on so fine a lattice there is too little to share
+        FOR_LANES(lane) {
+            const float place[3] = {lane_of(ijk[0], lane), lane_of(ijk[1], lane), lane_of(ijk[2], lane)};
+            float shift[3];
+            displacement<false>(field, place, shift, nullptr);
+            UNROLL for (int c = 0; c < 3; ++c) lane_of(value[c], lane) = shift[c];
+        }
+        return;
+    }
     Real weights[3][4];
     Mask open = splat(0) == 0;
     Int index = splat(0);

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...geometry.matrices import affine, checked_matrix, map_points
+from ...geometry.matrices import affine, checked_matrix, map_points, turned
 from ...geometry.volume import Volume
 from ..atomic import replacing
 from ..files import FilePath
-from .parts import Displacements, Part, Spline, added, checked_finite, turned
+from .parts import Displacements, Part, Spline, added, checked_finite
 
 FIELD_INTENT = 2006
 _CUBIC_INTENT = 2007

@@ -1,10 +1,11 @@
 """ITK's three containers of transforms. Each holds a list of records: a type name and two rows of numbers."""
 
 import re
+import struct
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from .parts import MAX_NODES
 
 MAX_TEXT_BYTES = 2**29
 MAX_RECORDS = 256
-_MOST_MATLAB_BYTES = 2**16
+_MOST_MATLAB_BYTES = _MOST_HEAP_BYTES = 2**16
 _DEFLATE_RATIO = 1100  # No deflated stream unpacks to more.
 _NUMBERS_AT_ONCE = 2**16
+_HDF5_FAULTS = (OSError, LookupError, RuntimeError, TypeError, ValueError, AttributeError, OverflowError, struct.error)
 _BLANK = re.compile(r"\s")
 
 
@@ -122,20 +124,39 @@ def read_hdf5(path: Path) -> list[ItkRecord]:
                     raise InputError("The file is HDF5, but not an ITK transform.")
                 groups = file["TransformGroup"]
                 _check_count(len(groups))
-                return [_hdf5_record(groups[str(number)]) for number in range(len(groups))]
+                return [_hdf5_record(groups[str(number)], stream) for number in range(len(groups))]
         except InputError:
             raise
-        except (OSError, KeyError, RuntimeError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        except _HDF5_FAULTS as error:
             raise InputError("The file is truncated, damaged or not HDF5. Save it again from its source.") from error
 
 
-def _hdf5_record(group: Any) -> ItkRecord:
+def _hdf5_record(group: Any, stream: IO[bytes]) -> ItkRecord:
+    _check_heap(group["TransformType"], stream)
     name = np.ravel(_content(group["TransformType"]))[0].decode("ascii", "replace")
     if name.startswith(COMPOSITE.kind):
         return ItkRecord(name, COMPOSITE.parameters, COMPOSITE.fixed_parameters)
     prefix = "Transform" if "TransformParameters" in group else "Tranform"  # as ITK spelled it until 4.13
     parameters, fixed = (np.ravel(_content(group[prefix + end])) for end in ("Parameters", "FixedParameters"))
     return ItkRecord(name, parameters.astype(np.result_type(parameters, np.float32), copy=False), fixed.astype(float))
+
+
+def _check_heap(text: Any, stream: IO[bytes]) -> None:
+    """HDF5 keeps strings in a heap, and never returns from one that has an entry of no length."""
+    if text.dtype.kind != "O":
+        return
+    if text.size != 1 or text.id.get_offset() is None:
+        raise ValueError("the type's name is not one plain string")
+    stream.seek(text.id.get_offset())
+    _, address = struct.unpack("<IQ", stream.read(12))
+    stream.seek(address)
+    heap = stream.read(_MOST_HEAP_BYTES)
+    place, (end,) = 16, struct.unpack_from("<Q", heap, 8)
+    while place + 16 <= end:
+        index, length = struct.unpack_from("<H6xQ", heap, place)
+        if not index and length < 16:
+            raise ValueError("its heap is damaged")
+        place += 16 + (length + 7) // 8 * 8 if index else length
 
 
 def _content(dataset: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...geometry.matrices import affine, checked_matrix
+from ...geometry.matrices import affine, checked_matrix, turned
 from ..files import LPS_SIGNS
 
 MAX_NODES = 2**27
@@ -140,12 +140,6 @@ def checked_size(counts: np.ndarray) -> tuple[int, int, int]:
         raise InputError(f"Its grid has {size} points; the limit is {MAX_NODES:,}. Save it on a coarser grid.")
     i, j, k = map(int, counts)
     return k, j, i
-
-
-def turned(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Vectors of shape (..., 3) under a matrix's linear part, as float32."""
-    # Row by row: one long product would wake BLAS's threads, which then spin against those of the kernels.
-    return vectors @ np.ascontiguousarray(matrix[:3, :3].T, np.float32)
 
 
 def flipped(vectors: np.ndarray) -> np.ndarray:
