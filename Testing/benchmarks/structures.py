@@ -1,9 +1,9 @@
 """Time and memory to carry 50 structures on a 512x512x200 CT through a deformation.
 
-    python -m Testing.benchmarks.structures [--threads 2] [--folder FOLDER]
+    python -m Testing.benchmarks.structures [--threads 2] [--inverse] [--folder FOLDER]
 
 Each format runs `multimodalreg apply` from file to file in a process of its own, which includes reading the CT. The
-figures for the carrying alone come from the same process.
+figures for the carrying alone come from the same process. --inverse carries through the deformation's inverse.
 """
 
 import json
@@ -54,7 +54,7 @@ def make(folder):
     bent.save(folder / "bent.h5")
 
 
-def measure(folder, name, threads):
+def measure(folder, name, flags):
     from MultiModalRegLib.cli import main
     from MultiModalRegLib.jobs import radiotherapy
 
@@ -68,7 +68,7 @@ def measure(folder, name, threads):
 
     radiotherapy.carry_structures = timed
     files = folder / "bent.h5", folder / name, "--like", folder / "ct", "--output", folder / f"carried-{name}"
-    assert main(["apply", *map(str, files), "--overwrite", "--device", "cpu", "--threads", threads]) == 0
+    assert main(["apply", *map(str, files), "--overwrite", "--device", "cpu", *flags]) == 0
     figures.update(all_cpu_s=time.process_time(), peak_gb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
     print(json.dumps(figures))
 
@@ -78,14 +78,16 @@ def main():
     parser.add_argument("--threads", default="2")
     parser.add_argument("--folder", type=Path, help="Keeps the generated files for the next run.")
     parser.add_argument("--only", choices=("make", *FILES), help="One step, in this process.")
+    parser.add_argument("--inverse", action="store_true")
     arguments = parser.parse_args()
+    flags = ["--threads", arguments.threads, *["--inverse"] * arguments.inverse]
     if arguments.only == "make":
         return make(arguments.folder)
     if arguments.only:
-        return measure(arguments.folder, arguments.only, arguments.threads)
+        return measure(arguments.folder, arguments.only, flags)
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.folder or Path(scratch)
-        command = [sys.executable, "-m", __spec__.name, "--folder", folder, "--threads", arguments.threads, "--only"]
+        command = [sys.executable, "-m", __spec__.name, "--folder", folder, *flags, "--only"]
         if not (folder / "bent.h5").exists():
             subprocess.run([*command, "make"], check=True)
         for name in FILES:

@@ -11,12 +11,16 @@ from ..geometry.matrices import affine, map_points
 from ..geometry.polygons import FULL
 from ..geometry.volume import Volume
 from ..transforms.base import Transform
+from ..transforms.dense import FieldTransform
 from ..transforms.linear import LinearTransform
 from ..transforms.resampling import resample
+from ..transforms.sampling import displacements
+from ..transforms.warps import as_one_warp
 
 _CELLS, _CELLS_IN_A_BOX = 32, 16
 _CURVED_SHARE = 0.25
 _MOST_SAMPLES, _MOST_SAMPLES_ALONG = 1 << 27, 32
+_FIELD_STEPS_VOXELS, _FIELD_ERROR_VOXELS, _PROBES = (3, 2), 0.1, 500
 # A shift by exactly half a voxel would cover the voxels on both sides of a face alike.
 _NUDGE = np.array([0.0011, 0.0013, 0.0017])
 
@@ -113,8 +117,26 @@ class Passage:
         while samples.max() > 1 and (samples * part.size).prod() > _MOST_SAMPLES:
             samples[samples.argmax()] -= 1
         fine = _divided(part, part.size * samples)
-        values = resample(source, self.transform, fine, interpolation="linear", fill=0, device=self.device).array
+        values = resample(source, self._quick(fine), fine, interpolation="linear", fill=0, device=self.device).array
         return Volume(_means(values, samples), part.ijk_to_ras)
+
+    def _quick(self, samples: Volume) -> Transform:
+        """The transform or, if that is slow to evaluate and smooth enough, a field that follows it over a grid."""
+        if self.matrix is not None or as_one_warp(self.transform, "SPLINE", "LINEAR"):
+            return self.transform
+        ijk = np.random.default_rng(0).uniform(0, samples.size - 1, (_PROBES, 3))
+        probes, tolerance_mm = map_points(samples.ijk_to_ras, ijk), _FIELD_ERROR_VOXELS * self.grid.spacing_mm.min()
+        for step_voxels in _FIELD_STEPS_VOXELS:
+            strides = np.rint(step_voxels * self.grid.spacing_mm.min() / samples.spacing_mm).clip(1)
+            if strides.prod() < 4:
+                break
+            nodes = blank(
+                (np.ceil((samples.size - 1) / strides) + 1)[::-1], samples.ijk_to_ras @ affine(np.diag(strides))
+            )
+            field = FieldTransform(displacements(self.transform, nodes, device=self.device), nodes.ijk_to_ras)
+            if np.linalg.norm(field(probes) - self.transform(probes), axis=1).max() <= tolerance_mm:
+                return field
+        return self.transform
 
 
 def _divided(grid: Volume, size: list[float] | np.ndarray) -> Volume:
