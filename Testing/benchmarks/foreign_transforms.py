@@ -101,6 +101,28 @@ def with_ants(folder, scans, points):
         yield f"Our {name[1:]} in ANTs", apart_mm(transform(where), by_ants(where, [folder / name]))
 
 
+def by_transformix(moving, files, folder):
+    import itk
+
+    result = itk.ParameterObject.New()
+    result.ReadParameterFiles(files)
+    itk.transformix_filter(
+        moving,
+        transform_parameter_object=result,
+        fixed_point_set_file_name=str(folder / "points.txt"),
+        output_directory=str(folder),
+    )
+    return np.loadtxt(re.findall(r"OutputPoint = \[(.*?)\]", (folder / "outputpoints.txt").read_text())) * FLIP
+
+
+def plate_text(points):
+    sources, targets = (" ".join(map(str, each.ravel())) for each in (points, BENT(points)))
+    return (
+        f'(Transform "SplineKernelTransform")\n(NumberOfParameters {points.size})\n(TransformParameters {targets})\n'
+        f'(FixedImageLandmarks {sources})\n(SplineKernelType "ThinPlateSpline")\n(SplineRelaxationFactor 2)\n'
+    )
+
+
 def with_elastix(folder, scans, points):
     import itk
 
@@ -123,16 +145,7 @@ def with_elastix(folder, scans, points):
             fixed, moving, parameter_object=settings, output_directory=str(out), log_to_file=True
         )
         files = [str(out / f"TransformParameters.{stage}.txt") for stage in range(len(stages))]
-        result = itk.ParameterObject.New()
-        result.ReadParameterFiles(files)
-        itk.transformix_filter(
-            moving,
-            transform_parameter_object=result,
-            fixed_point_set_file_name=str(folder / "points.txt"),
-            output_directory=str(out),
-        )
-        found = re.findall(r"OutputPoint = \[(.*?)\]", (out / "outputpoints.txt").read_text())
-        theirs, starts = np.loadtxt(found) * FLIP, points
+        theirs, starts = by_transformix(moving, files, folder), points
         if "cosines" in name:  # Its points are in the scans' upright spaces.
             uprights = [np.diag([*scan.spacing_mm * FLIP, 1]) for scan in scans.values()]
             for upright, scan in zip(uprights, scans.values(), strict=True):
@@ -142,6 +155,11 @@ def with_elastix(folder, scans, points):
                 for scan, upright, each in zip(scans.values(), uprights, (points, theirs), strict=True)
             )
         yield f"elastix: {name}", apart_mm(mmr.read_transform(files[-1], **scans)(starts), theirs)
+    own = r"^\((Transform|NumberOfParameters|TransformParameters) .*"
+    common = re.sub(own, "", (folder / "elastix0/TransformParameters.0.txt").read_text(), flags=re.MULTILINE)
+    (folder / "plate.txt").write_text(common + plate_text(points[:12]))
+    theirs = by_transformix(moving, [str(folder / "plate.txt")], folder)
+    yield "elastix: thin-plate spline", apart_mm(mmr.read_transform(folder / "plate.txt")(points), theirs)
 
 
 def main():

@@ -109,6 +109,15 @@ def test_a_plate_passes_through_its_landmarks():
     assert np.allclose(transform(transform.sources), transform.targets, atol=1e-8)
 
 
+def test_a_stiffer_plate_comes_less_near():
+    sources, targets = plate().sources, plate().targets
+    misses = [
+        np.linalg.norm(mmr.ThinPlateTransform(sources, targets, each)(sources) - targets)
+        for each in 4.0 ** np.arange(8)
+    ]
+    assert (np.diff(misses) > 0).all()
+
+
 @pytest.mark.parametrize(("kind", "outside"), [("labels", 0), ("dose", 0), ("intensities", 10)])
 def test_resampling_follows_the_kind(kind, outside):
     voxels = np.full((8, 8, 8), 10, np.float32)

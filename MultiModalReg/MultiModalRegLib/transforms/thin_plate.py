@@ -54,7 +54,7 @@ class ThinPlateTransform(WarpTransform):
         count, centre = len(self.sources), self.sources.mean(axis=0)
         sources = self.sources - centre
         linear = np.column_stack([sources, np.ones(count)])
-        kernel = cdist(sources, sources) + self.part.stiffness * np.eye(count)
+        kernel = cdist(sources, sources) - self.part.stiffness * np.eye(count)
         system = np.block([[kernel, linear], [linear.T, np.zeros((4, 4))]])
         goals = np.vstack([self.targets - centre, np.zeros((4, 3))])
         repeated = len(np.unique(sources, axis=0)) < count

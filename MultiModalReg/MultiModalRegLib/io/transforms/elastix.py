@@ -141,7 +141,8 @@ def _parts(file: _Parameters) -> list[Part]:
         ends = (
             points.reshape(-1, 3) * LPS_SIGNS for points in (sources, file.numbers("TransformParameters", len(sources)))
         )
-        return [Plate(*ends, float(file.numbers("SplineRelaxationFactor", 1, "0")[0]))]
+        # elastix adds its factor where a stiffness is subtracted.
+        return [Plate(*ends, -float(file.numbers("SplineRelaxationFactor", 1, "0")[0]))]
     raise InputError(f"Its {kind[:60]} cannot be used. Make a displacement field of it with transformix -def all.")
 
 
