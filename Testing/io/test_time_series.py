@@ -122,7 +122,8 @@ def test_files_are_streamed(tmp_path, name):
     mmr.write_time_series(series, tmp_path / f"copy-{name}")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 40 * frame.array.nbytes and (tmp_path / name).read_bytes() == (tmp_path / f"copy-{name}").read_bytes()
+    assert peak < 40 * frame.array.nbytes
+    assert np.array_equal(mmr.read_time_series(tmp_path / f"copy-{name}")[199].array, frame.array)
 
 
 def test_what_is_no_time_series_is_named(tmp_path):

@@ -15,8 +15,9 @@ from ..preparation.scan import Scan
 
 _MOST_FRAMES = 32
 _MOST_BYTES = 256 << 20
-# Of the finest resolution. Detail near the size of a voxel cannot be interpolated, and draws poses to whole voxels.
-_FINEST_BLUR = 1.1
+# In finest resolutions. Detail near the size of a voxel cannot be interpolated, and draws poses to whole voxels. But
+# blur mixes tissues whose contrast changes, so only the last pass, which is for the smallest errors, gets the most.
+_FINEST_BLUR, _SMOOTH_BLUR = 0.8, 1.3
 _STATISTIC_VOXELS = 4096
 
 
@@ -26,6 +27,8 @@ class Batch:
 
     frames: Sequence[Volume]
     levels: Sequence[Level]
+    smooth: Level
+    """The finest, blurred further."""
     blank: np.ndarray
     """Which frames show nothing."""
     windows: np.ndarray
@@ -58,6 +61,8 @@ def prepare_batch(workspace: Workspace, frames: Sequence[Volume], scan: Scan, re
     for resolution_mm in resolutions_mm[1:]:
         levels.append(shrink(workspace, levels[-1], resolution_mm))
 
+    smooth = shrink(workspace, levels[0], resolutions_mm[0], _SMOOTH_BLUR * resolutions_mm[0])
+
     coarse = workspace.download(levels[-1].voxels).reshape(len(frames), -1)
     # A stride without a factor in common with the grid's sizes visits every column and row.
     stride = next(
@@ -68,7 +73,9 @@ def prepare_batch(workspace: Workspace, frames: Sequence[Volume], scan: Scan, re
     counts = np.maximum(present.sum(axis=1), 1)
     means = (values * present).sum(axis=1) / counts
     deviations = np.sqrt((np.square(values - means[:, None].astype(np.float32)) * present).sum(axis=1) / counts)
-    return Batch(frames, levels, blank | (deviations == 0), windows, means, np.where(deviations > 0, deviations, 1))
+    return Batch(
+        frames, levels, smooth, blank | (deviations == 0), windows, means, np.where(deviations > 0, deviations, 1)
+    )
 
 
 def probe_values(frames: Sequence[Volume], padding: float | None) -> np.ndarray:

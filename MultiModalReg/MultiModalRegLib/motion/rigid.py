@@ -58,15 +58,14 @@ def fit_rigidly(workspace: Workspace, device: str, request: MotionRequest, repor
         numbers = np.arange(first, min(first + size, len(frames)))
         with workspace.scope():
             batch = template.prepare(list(islice(stream, len(numbers))))
-            fits.put(numbers, tracker.place(batch))
+            fits.put(numbers, template.polished(batch, tracker.place(batch)))
         blank[numbers], headers[numbers] = batch.blank, [frame.ijk_to_ras for frame in batch.frames]
         del batch  # Or two batches would be in memory while the next is read.
     if not (placed := fits.scores >= RULES.placed).any():
         raise InputError("No frame has structure enough to be aligned.", public="No frame has any structure.")
 
     motions = filled(template.motions_of(fits.poses, headers), placed)
-    voxel_mm = max(template.resolutions_mm[0], float(np.median(frames.first.spacing_mm)))
-    findings = frame_findings(fits, blank, voxel_mm)
+    findings = frame_findings(fits, blank)
     return RigidFit(mean, motions, fits.scores, findings, _scan_as_frame(template, mean, request, report))
 
 
@@ -76,6 +75,7 @@ def _scan_as_frame(template: Template, mean: Mean, request: MotionRequest, repor
     plain = request.initial is None and request.reference_mask is None and options.model == "rigid"
     if scan is None or not plain or not same_voxels(request.frames.first, scan):
         return None
-    fits = Tracker(template, report.check, mean.usual_score).place(template.prepare([scan]))
+    batch = template.prepare([scan])
+    fits = template.polished(batch, Tracker(template, report.check, mean.usual_score).place(batch))
     alike = fits.scores[0] >= RULES.doubtful * mean.usual_score
     return template.motions_of(fits.poses[0], scan.ijk_to_ras) if alike else None

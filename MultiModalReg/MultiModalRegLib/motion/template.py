@@ -8,13 +8,15 @@ import numpy as np
 from ..compute import Workspace
 from ..compute.source import constant, rows, struct
 from ..errors import InputError
+from ..geometry import motions as se3
 from ..geometry.boxes import blank
 from ..geometry.pose_distance import PoseDistance
 from ..geometry.volume import Volume
 from ..measures.ascent import Ascent, Optima, Tables, optimise_among
+from ..measures.local_gain import LocalGain
 from ..measures.measures import MEASURES, Measure
 from ..preparation.prepared import PreparedScan
-from ..preparation.pyramid import Level
+from ..preparation.pyramid import Level, gradient_magnitude, shrink
 from ..preparation.resolutions import COARSE_CELLS, ladder, shared_resolutions
 from ..preparation.samples import Samples
 from ..preparation.scan import Scan, examine
@@ -22,18 +24,17 @@ from ..registration.options import Options
 from ..transforms.resampling import resample
 from .batches import Batch, prepare_batch
 
-# Its contrast may change from frame to frame, and it needs fewer counts than a local measure.
-_MEASURE = MEASURES["mi"]
 _MOST_CELLS = 128  # Across the subject. Finer detail adds time, and nothing to six parameters.
-_COARSE_SAMPLES, _FINE_SAMPLES = 1 << 13, 1 << 16
 _STEPS = 24
-# Between linear scaling and the square root, which evens out counting noise and leaves bins beside a hot spot. The
-# whole root would magnify the dark side of each edge, and so shift the edges of a frame that is more blurred.
-_COMPRESSION = 0.7
-_COARSE_TOLERANCE, _FINE_TOLERANCE = 0.02, 0.002
+# The last pass is for frames with little noise, whose score lies above the first range. It corrects hundredths of a
+# voxel: if it moves beyond the second range, contrast has misled it. Within a range its share changes gradually, since
+# a switch from one frame to the next would look like motion.
+_CLEAN_SCORES = (1.0, 1.3)
+_SMALL_STEP_VOXELS = (0.08, 0.16)
 _BRIGHTEST_PERCENT = 99.8
 # In standard deviations of a level's blur, which is one-sided at the border. Tissue also enters and leaves there.
-_MARGIN_BLURS = 2.2
+_MARGIN_BLURS = 1.0
+_SOFTER_BLUR = 1.6  # In finest resolutions: a little more than the smooth level has.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +45,8 @@ class Fits:
     """From the template's frame to the same frame of the voxels of each."""
     scores: np.ndarray
     """Mutual information, less chance, and discounted where little overlaps."""
-    drifts_mm: np.ndarray
-    """How far the optimum moved between the last two levels."""
+    drifts: np.ndarray
+    """How far the optimum moved between the last two levels, in voxels of the coarser."""
 
     def __len__(self) -> int:
         return len(self.poses)
@@ -53,11 +54,25 @@ class Fits:
     def put(self, numbers: np.ndarray | int, other: "Fits", picks: np.ndarray | slice | int = slice(None)) -> None:
         self.poses[numbers] = other.poses[picks]
         self.scores[numbers] = other.scores[picks]
-        self.drifts_mm[numbers] = other.drifts_mm[picks]
+        self.drifts[numbers] = other.drifts[picks]
 
     @classmethod
     def none(cls, count: int) -> "Fits":
         return cls(np.tile(np.eye(4), (count, 1, 1)), np.zeros(count), np.zeros(count))
+
+
+@dataclass(frozen=True, eq=False)
+class _Pass:
+    """One ascent of each frame."""
+
+    level: int | None
+    """None for the smooth one."""
+    measure: Measure
+    points: Samples
+    target: Sequence[Level]
+    rooted: bool
+    """Whether it compares square roots. They even out counting noise, and leave bins beside a hot spot."""
+    tolerance: float
 
 
 class Template:
@@ -72,10 +87,9 @@ class Template:
         whole = self.masked if mask is None else examine(volume, "series'", None, *known)
         self.scan: Scan = replace(whole, size_mm=self.masked.size_mm, frame_to_ras=self.masked.frame_to_ras)
         finest_mm = max(shared_resolutions(self.masked)[0], self.scan.size_mm / _MOST_CELLS)
-        # The finest level is blurred like one of twice its resolution, so that step of the ladder is left out.
+        # The finest level is blurred nearly like one of twice its resolution, so that step of the ladder is left out.
         coarser_mm = ladder(2 * finest_mm, max(self.scan.size_mm / COARSE_CELLS, 3 * finest_mm))[1:]
         self.resolutions_mm = (finest_mm, *coarser_mm)
-        self._chosen = None if metric == "auto" or MEASURES[metric] == _MEASURE else MEASURES[metric]
 
         own = self.prepare([volume])
         voxels = [self._counted(level) for level in own.levels]
@@ -83,15 +97,24 @@ class Template:
             raise InputError("The mask covers only the border of the frames. Extend it, or leave it out.")
         self._range = max(float(np.percentile(values[:: 1 + len(values) // 8192], _BRIGHTEST_PERCENT)), 1)
         self._mean, self._deviation = own.means[0], own.deviations[0]
-        levels = [self._compressed(level, each) for level, each in zip(own.levels, voxels, strict=True)]
-        self._prepared = PreparedScan(workspace, self.scan, levels, self.resolutions_mm)
-        self.distances_mm = PoseDistance.of_points(self._prepared.density.points)
-        self._points = [
-            self._prepared.samples(level, _COARSE_SAMPLES if level else _FINE_SAMPLES) for level in range(len(levels))
-        ]
-        if self._chosen:
-            self._chosen_points = self._prepared.samples(0, _FINE_SAMPLES, self._chosen.patch_voxels)
-            self._prepared.channels(0, self._chosen.gradient_magnitude)
+        rooted = [self._scaled(level, each, True) for level, each in zip(own.levels, voxels, strict=True)]
+        prepared = PreparedScan(workspace, self.scan, rooted, self.resolutions_mm)
+        self.distances_mm = PoseDistance.of_points(prepared.density.points)
+
+        # Mutual information bears a changing contrast and few counts.
+        self._passes = []
+        for level in range(len(rooted) - 1, -1, -1):
+            count, tolerance = (1 << 13, 0.02) if level else (1 << 15, 0.005)
+            points = prepared.samples(level, count)
+            self._passes.append(_Pass(level, MEASURES["mi"], points, [rooted[level]], True, tolerance))
+
+        self._chosen = metric != "auto"
+        measure = MEASURES[metric] if self._chosen else LocalGain()
+        softer = shrink(workspace, own.smooth, own.smooth.spacing_mm.min(), _SOFTER_BLUR * finest_mm)
+        target = [self._scaled(level, self._counted(level), False) for level in (own.smooth, softer)]
+        if measure.gradient_magnitude:
+            target[1] = gradient_magnitude(workspace, target[0])
+        self._last = _Pass(None, measure, prepared.samples(0, 1 << 16, measure.patch_voxels), target, False, 0.001)
 
     def prepare(self, frames: Sequence[Volume]) -> Batch:
         return prepare_batch(self.workspace, frames, self.scan, self.resolutions_mm)
@@ -99,14 +122,24 @@ class Template:
     def fit(self, batch: Batch, numbers: np.ndarray, starts: np.ndarray) -> Fits:
         """The optimum that each of a batch's frames, which may repeat, reaches from its start, coarse to fine."""
         poses = coarser = starts
-        for level in range(len(self._points) - 1, -1, -1):
+        for each in self._passes:
             coarser = poses
-            poses, optima = self._optimise(batch, numbers, poses, level, self._points[level], _MEASURE)
-        scores = _MEASURE.evidence(optima.values, optima.overlaps, _FINE_SAMPLES)
-        drifts_mm = self.distances_mm(poses, coarser)
-        if self._chosen:
-            poses, _ = self._optimise(batch, numbers, poses, 0, self._chosen_points, self._chosen)
-        return Fits(poses, scores, drifts_mm)
+            poses, optima = self._optimise(batch, numbers, poses, each)
+        scores = each.measure.evidence(optima.values, optima.overlaps, each.points.count)
+        return Fits(poses, scores, self.distances_mm(poses, coarser) / self.resolutions_mm[1])
+
+    def polished(self, batch: Batch, fits: Fits) -> Fits:
+        """The fits of a whole batch after a last pass, by the user's metric or else one that activation cannot bias."""
+        shares = 1.0 * (fits.scores > 0) if self._chosen else np.interp(fits.scores, _CLEAN_SCORES, (0, 1))
+        if not len(numbers := np.flatnonzero(shares)):
+            return fits
+        poses, starts = fits.poses.copy(), fits.poses[numbers]
+        ends, _ = self._optimise(batch, numbers, starts, self._last)
+        if not self._chosen:
+            steps = self.distances_mm(ends, starts) / self.resolutions_mm[0]
+            shares[numbers] *= np.interp(steps, _SMALL_STEP_VOXELS, (1, 0))
+        poses[numbers] = starts @ se3.exp(shares[numbers, None] * se3.log(np.linalg.inv(starts) @ ends))
+        return replace(fits, poses=poses)
 
     def poses_of(self, motions: np.ndarray, headers: np.ndarray) -> np.ndarray:
         """Poses from motions, which map the template's RAS to that of frames with the given ``ijk_to_ras``."""
@@ -115,17 +148,16 @@ class Template:
     def motions_of(self, poses: np.ndarray, headers: np.ndarray) -> np.ndarray:
         return headers @ np.linalg.inv(self.scan.ijk_to_frame) @ poses @ np.linalg.inv(self.scan.frame_to_ras)
 
-    def _optimise(
-        self, batch: Batch, numbers: np.ndarray, poses: np.ndarray, level: int, points: Samples, measure: Measure
-    ) -> tuple[np.ndarray, Optima]:
+    def _optimise(self, batch: Batch, numbers: np.ndarray, poses: np.ndarray, step: _Pass) -> tuple[np.ndarray, Optima]:
         """The frames are read under their poses, so each ascent begins at the identity and finds what is left."""
-        workspace, stack = self.workspace, batch.levels[level]
+        workspace, points = self.workspace, step.points
+        stack = batch.smooth if step.level is None else batch.levels[step.level]
         readings = np.zeros(len(numbers), struct("FrameReading"))
         gains = self._deviation / batch.deviations[numbers]
         readings["frame"], readings["point_to_ijk"] = numbers, rows(np.linalg.inv(stack.ijk_to_frame) @ poses)
         readings["gain"] = gains / self._range
         readings["offset"] = (self._mean - gains * batch.means[numbers]) / self._range
-        ascent = Ascent.at(self.resolutions_mm[level], _STEPS, _COARSE_TOLERANCE if level else _FINE_TOLERANCE)
+        ascent = Ascent.at(self.resolutions_mm[step.level or 0], _STEPS, step.tolerance)
         with workspace.scope():
             planes = workspace.empty((len(numbers), *points.planes.shape), np.float32)
             workspace.launch(
@@ -133,15 +165,15 @@ class Template:
                 len(numbers) * -(-points.count // constant("CHUNK")),
                 level=stack.record,
                 margin=_margin(stack),
-                compression=_COMPRESSION,
+                rooted=step.rooted,
                 points=points.record,
                 readings=workspace.upload(readings),
                 out=planes,
             )
             sources = [Samples(planes.part(n), points.radius_mm) for n in range(len(numbers))]
-            tables = Tables(workspace, sources, self._prepared.channels(level, measure.gradient_magnitude))
+            tables = Tables(workspace, sources, step.target)
             rest = np.broadcast_to(np.eye(4), poses.shape)
-            optima = optimise_among(tables, np.arange(len(numbers)), 0, rest, measure, ascent)
+            optima = optimise_among(tables, np.arange(len(numbers)), 0, rest, step.measure, ascent)
         return poses @ np.linalg.inv(optima.poses), optima
 
     def _counted(self, level: Level) -> np.ndarray:
@@ -154,11 +186,12 @@ class Template:
             counted &= resample(mask, None, grid, interpolation="labels", device="cpu").array
         return np.where(counted, voxels, np.int16(-1))
 
-    def _compressed(self, level: Level, voxels: np.ndarray) -> Level:
+    def _scaled(self, level: Level, voxels: np.ndarray, rooted: bool) -> Level:
         """With the intensities that ``sample_frames`` gives the frames."""
         shares = voxels.astype(np.float32).clip(0, self._range) / np.float32(self._range)
-        shares += _COMPRESSION * (np.sqrt(shares) - shares)
-        scaled = np.where(voxels < 0, -1, shares * constant("BRIGHTEST")).astype(np.int16)
+        scaled = np.where(voxels < 0, -1, (np.sqrt(shares) if rooted else shares) * constant("BRIGHTEST")).astype(
+            np.int16
+        )
         return replace(level, voxels=self.workspace.upload(scaled))
 
 

@@ -12,7 +12,7 @@ from .template import Fits
 from .tracking import RULES
 
 _WEAK_SCORE = 0.15
-_DRIFT_VOXELS = 0.5
+_MOST_DRIFT = 0.3
 _NEIGHBOURS = 5  # On each side. Uptake and contrast change the score gradually.
 _DROP = 0.6
 _MOST_NAMED = 12
@@ -21,13 +21,13 @@ _BORROWED = "so it takes its neighbours' pose."
 _PLACED = [(Verdict.GOOD, "The frame matches the others.")]
 
 
-def frame_findings(fits: Fits, blank: np.ndarray, voxel_mm: float) -> list[list[Finding]]:
+def frame_findings(fits: Fits, blank: np.ndarray) -> list[list[Finding]]:
     placed = fits.scores >= RULES.placed
     scores = fits.scores[placed]
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(scores, _NEIGHBOURS, "reflect"), 2 * _NEIGHBOURS + 1)
     dropped = np.zeros(len(fits), bool)
     dropped[placed] = scores < _DROP * np.median(windows, axis=1)
-    weak = (fits.scores < _WEAK_SCORE) | (fits.drifts_mm > _DRIFT_VOXELS * voxel_mm)
+    weak = (fits.scores < _WEAK_SCORE) | (fits.drifts > _MOST_DRIFT)
     cases = (
         (blank, Verdict.FAILED, f"The frame is empty or constant, {_BORROWED}"),
         (~placed, Verdict.FAILED, f"The frame matches the others hardly better than by chance, {_BORROWED}"),

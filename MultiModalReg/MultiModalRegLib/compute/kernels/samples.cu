@@ -75,7 +75,7 @@ struct FrameReading {
 struct SampleFrames {
     Level level;  // of the first frame; the others follow it in memory
     int margin[3];
-    float compression;  // from 0 for linear intensities to 1 for their square roots
+    int rooted;  // whether the samples get the square roots of the intensities
     Samples points;
     const FrameReading* readings;
     float* out;  // [reading][4][count], the planes of `Samples`
@@ -101,6 +101,6 @@ KERNEL(sample_frames, SampleFrames) {
             store(out + axis * count, point[axis]);
         }
         const Real share = clamped(reading.value * frame.gain + frame.offset, 0, 1);
-        store(out + 3 * count, valid ? mix(share, square_root(share), splat(args.compression)) * (float)BRIGHTEST : splat(-1.f));
+        store(out + 3 * count, valid ? (args.rooted ? square_root(share) : share) * (float)BRIGHTEST : splat(-1.f));
     }
 }
