@@ -16,25 +16,29 @@ from ..geometry.matrices import affine, map_points, nearest_orthogonal
 from ..geometry.volume import MAX_VOXELS, Volume
 from ..preparation.pyramid import Level
 from ..preparation.ultrasound import Footprint
+from ..transforms.base import Transform
+from ..transforms.fields import Field, turned
+from ..transforms.linear import LinearTransform, as_linear
+from ..transforms.warps import as_one_warp
 
 _SLAB_VOXELS = 1 << 25
 
 
 def mosaic_grid(
-    footprints: Sequence[Footprint], to_views: np.ndarray, spacing: str | float
+    footprints: Sequence[Footprint], to_views: Sequence[Transform], spacing: str | float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix and size of a grid around all fans. Its voxels continue the first view's, unless that is sheared."""
-    first = footprints[0].scan.volume
-    ijk_to_ras = np.linalg.inv(to_views[0]) @ first.ijk_to_ras
+    """The matrix of a grid around all fans, and the lowest and highest voxel (views, 2, 3) that each view reaches.
+
+    Its voxels continue the first view's, unless that is sheared.
+    """
+    ijk_to_ras = np.linalg.inv(as_linear(to_views[0]).matrix) @ footprints[0].scan.volume.ijk_to_ras
     spacing_mm = np.linalg.norm(ijk_to_ras[:3, :3], axis=0)
     axes = nearest_orthogonal(ijk_to_ras[:3, :3] / spacing_mm)
     ijk_to_ras[:3, :3] = axes * (spacing_mm if spacing == "auto" else float(spacing))
-    spans = np.array(
-        [_span(each, np.linalg.inv(to_view @ ijk_to_ras)) for each, to_view in zip(footprints, to_views, strict=True)]
-    )
-    low, high = np.floor(spans[:, 0].min(axis=0)), np.ceil(spans[:, 1].max(axis=0))
-    check_size(high - low + 1, _voxel_type(footprints))
-    return ijk_to_ras @ affine(shift=low), (high - low + 1).astype(int)
+    spans = np.array([_span(each, to_view, ijk_to_ras) for each, to_view in zip(footprints, to_views, strict=True)])
+    low = np.floor(spans[:, 0].min(axis=0))
+    check_size(np.ceil(spans[:, 1].max(axis=0)) - low + 1, _voxel_type(footprints))
+    return ijk_to_ras @ affine(shift=low), (spans - low).round(6)
 
 
 def check_size(size: np.ndarray, dtype: np.dtype) -> None:
@@ -55,33 +59,35 @@ def _voxel_type(footprints: Sequence[Footprint]) -> np.dtype:
     return stored_type(np.result_type(*{each.scan.volume.array.dtype for each in footprints}))
 
 
-def _span(footprint: Footprint, ras_to_grid: np.ndarray) -> np.ndarray:
+def _span(footprint: Footprint, to_view: Transform, ijk_to_ras: np.ndarray) -> np.ndarray:
     """The lowest and highest grid coordinates of a view's measured voxels."""
-    to_grid = ras_to_grid @ footprint.scan.frame_to_ras @ footprint.fan.cell_to_frame
+    cell_to_ras, from_ras = footprint.scan.frame_to_ras @ footprint.fan.cell_to_frame, np.linalg.inv(ijk_to_ras)
+    if not isinstance(to_view, LinearTransform):
+        cells = map_points(from_ras, to_view.inverse()(map_points(cell_to_ras, footprint.fan.rim.T)))
+        # Twice a cell's diagonal, since the cells at the rim may be stretched.
+        margin = 2 * np.linalg.norm(cell_to_ras[:3, :3]) * np.linalg.norm(from_ras[:3, :3], axis=1)
+        return np.array([cells.min(axis=0) - margin, cells.max(axis=0) + margin])
+    ras_to_grid = from_ras @ np.linalg.inv(to_view.matrix)
+    to_grid = ras_to_grid @ cell_to_ras
     cells = to_grid[:3, :3] @ footprint.fan.rim + to_grid[:3, 3:]
     margin = np.abs(to_grid[:3, :3]).sum(axis=1)
     box = map_points(ras_to_grid, footprint.scan.volume.corners_ras)
-    low, high = (
-        np.maximum(cells.min(axis=1) - margin, box.min(axis=0) + 0.5),
-        np.minimum(cells.max(axis=1) + margin, box.max(axis=0) - 0.5),
-    )
+    low = np.maximum(cells.min(axis=1) - margin, box.min(axis=0) + 0.5)
+    high = np.minimum(cells.max(axis=1) + margin, box.max(axis=0) - 0.5)
     return np.array([low, high]).round(6)
 
 
 def compound(
     footprints: Sequence[Footprint],
-    to_views: np.ndarray,
+    to_views: Sequence[Transform],
     blend: str,
     spacing: str | float,
     device: str,
     report: Progress,
 ) -> Volume:
     """``to_views`` map the mosaic's RAS to each view's. The blend ``coverage`` counts the views at each voxel."""
-    ijk_to_ras, size = mosaic_grid(footprints, to_views, spacing)
-    to_ras = to_views @ ijk_to_ras
-    depths = np.array(
-        [_span(each, np.linalg.inv(matrix))[:, 2] for each, matrix in zip(footprints, to_ras, strict=True)]
-    )
+    ijk_to_ras, spans = mosaic_grid(footprints, to_views, spacing)
+    size, depths = np.ceil(spans[:, 1].max(axis=0)).astype(int) + 1, spans[..., 2]
     first = footprints[0].scan
     fill = 0.0 if blend == "coverage" or first.padding is None or math.isnan(first.padding) else first.padding
     try:
@@ -97,9 +103,8 @@ def compound(
             # Only this slab and the views that reach into it are on the device.
             with workspace.filling(slab) as out:
                 near = np.flatnonzero((depths[:, 1] >= start - 1) & (depths[:, 0] <= start + slices)).tolist()
-                layers = [
-                    _layer(workspace, footprints[n], to_ras[n] @ affine(shift=(0, 0, start)), blend) for n in near
-                ]
+                slab_to_ras, clearances = ijk_to_ras @ affine(shift=(0, 0, start)), _Clearances(workspace)
+                layers = [_layer(workspace, footprints[n], to_views[n], slab_to_ras, blend, clearances) for n in near]
                 _launch(workspace, layers, blend, fill, out)
 
     run_on(device, work)
@@ -111,17 +116,17 @@ def compound(
     return volume if blend == "coverage" else replace(volume, modality="US", padding=fill)
 
 
-def compound_levels(workspace: Workspace, like: Level, levels: Sequence[Level], between: np.ndarray) -> Level:
+def compound_levels(
+    workspace: Workspace, like: Level, levels: Sequence[Level], between: Sequence[Transform] | np.ndarray
+) -> Level:
     """Partial compounding: the mean of some levels on the grid of another, from whose frame ``between`` maps."""
-    layers = [
-        record(
-            "Layer",
-            source=stored_record(level.voxels),
-            out_to_source=rows(np.linalg.inv(level.ijk_to_frame) @ motion @ like.ijk_to_frame),
-            padding=-1,
+    layers = []
+    for level, to_level in zip(levels, between, strict=True):
+        bend, out_to_frame = _split(workspace, to_level, like.ijk_to_frame)
+        to_source = rows(np.linalg.inv(level.ijk_to_frame) @ out_to_frame)
+        layers.append(
+            record("Layer", source=stored_record(level.voxels), bend=bend, out_to_source=to_source, padding=-1)
         )
-        for level, motion in zip(levels, between, strict=True)
-    ]
     out = workspace.empty(like.voxels.shape, np.int16)
     _launch(workspace, layers, "mean", -1, out)
     return replace(like, voxels=out)
@@ -149,20 +154,60 @@ def clearance(workspace: Workspace, region: np.ndarray) -> Buffer:
     return out
 
 
-def _layer(workspace: Workspace, footprint: Footprint, out_to_ras: np.ndarray, blend: str) -> np.ndarray:
+class _Clearances:
+    """Views of one probe mostly have the very same fan, whose clearance is then found once."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._known: dict[tuple[tuple[int, ...], bytes], Buffer] = {}
+
+    def __call__(self, region: np.ndarray) -> Buffer:
+        if (key := (region.shape, region.tobytes())) not in self._known:
+            self._known[key] = clearance(self._workspace, region)
+        return self._known[key]
+
+
+def _split(
+    workspace: Workspace, to_view: Transform | np.ndarray, out_to_mm: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The way from the output's voxels to a view: the kernel's ``LayerBend``, and the matrix that follows it."""
+    if isinstance(to_view, np.ndarray | LinearTransform):
+        return record("LayerBend"), (to_view if isinstance(to_view, np.ndarray) else to_view.matrix) @ out_to_mm
+    warp = as_one_warp(to_view, "SPLINE")
+    assert warp is not None
+    before = warp.before @ out_to_mm
+    shift_to_out = affine(np.linalg.inv(before[:3, :3]))
+    bend = record(
+        "LayerBend",
+        field=Field(workspace.borrow(warp.numbers), warp.lattice_to_ras).record,
+        out_to_lattice=rows(np.linalg.inv(warp.lattice_to_ras) @ before),
+        shift_to_out=rows(shift_to_out),
+        reach=np.abs(turned(warp.numbers, shift_to_out)).max(),
+    )
+    return bend, warp.after @ before
+
+
+def _layer(
+    workspace: Workspace,
+    footprint: Footprint,
+    to_view: Transform,
+    out_to_mosaic: np.ndarray,
+    blend: str,
+    clearances: _Clearances,
+) -> np.ndarray:
     scan, fan = footprint.scan, footprint.fan
+    bend, out_to_ras = _split(workspace, to_view, out_to_mosaic)
     to_cells = np.linalg.inv(scan.frame_to_ras @ fan.cell_to_frame) @ out_to_ras
     layer = record(
         "Layer",
         source=workspace.stored(scan.volume.array),
+        bend=bend,
         out_to_source=rows(np.linalg.inv(scan.volume.ijk_to_ras) @ out_to_ras),
         padding=scan.padding,
-        fan=record(
-            "Level", voxels=clearance(workspace, fan.inside), size=fan.inside.shape[::-1], frame_to_ijk=rows(to_cells)
-        ),
+        fan=record("Level", voxels=clearances(fan.inside), size=fan.inside.shape[::-1], frame_to_ijk=rows(to_cells)),
     )
     if blend == "feather":
-        layer["clear"] = clearance(workspace, footprint.clear)
+        layer["clear"] = clearances(footprint.clear)
     if blend == "incidence" and fan.beams is not None:
         layer["echoes"] = workspace.upload(fan.echoes.astype(np.int16))
         layer["cell_to_beam"] = rows(affine(shift=-fan.beams.origin) @ fan.cell_to_frame)

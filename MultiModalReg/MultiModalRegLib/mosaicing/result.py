@@ -11,17 +11,19 @@ from ..evaluation.verdict import Finding, Verdict, judge
 from ..geometry.volume import Volume
 from ..measures.convergence import Stage
 from ..preparation.ultrasound import Footprint
+from ..transforms.deformable import DeformableTransform
 from ..transforms.linear import LinearTransform
 from .compounding import compound
 from .options import MosaicOptions
 
 NO_ORIGIN = "No beam origin was found, so the skin crop, shadow detection and incidence angles are left out"
+ViewTransform = LinearTransform | DeformableTransform
 
 
 @dataclass(frozen=True, eq=False)
 class ViewResult:
     name: str
-    transform: LinearTransform
+    transform: ViewTransform
     """Maps the mosaic's RAS to the view's. For a view that is not placed, it is the one that was given."""
     initial: LinearTransform
     """The transform that was given; the identity where the header gave the start."""
@@ -62,7 +64,7 @@ class Mosaic:
     footprints: Sequence[Footprint] = field(repr=False)
 
     @property
-    def transforms(self) -> tuple[LinearTransform, ...]:
+    def transforms(self) -> tuple[ViewTransform, ...]:
         """One for each view: from the mosaic's RAS to that view's."""
         return tuple(view.transform for view in self.views)
 
@@ -110,6 +112,6 @@ class Mosaic:
         placed = [index for index, view in enumerate(self.views) if view.placed]
         if not placed:
             raise InputError("No two views overlap, so there is no mosaic to compound.")
-        matrices = np.array([self.views[index].transform.matrix for index in placed])
+        transforms = [self.views[index].transform for index in placed]
         footprints = [self.footprints[index] for index in placed]
-        return compound(footprints, matrices, blend, options.spacing, options.device, report)
+        return compound(footprints, transforms, blend, options.spacing, options.device, report)

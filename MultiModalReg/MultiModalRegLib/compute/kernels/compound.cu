@@ -13,9 +13,18 @@ constexpr int BLEND_GEOMETRIC = 6;
 constexpr int BLEND_INCIDENCE = 7;
 constexpr int BLEND_COVERAGE = 8;
 
+// A displacement of the output's voxels, before a layer's matrices take them.
+struct LayerBend {
+    Field field;  // without coefficients for a rigid layer
+    float out_to_lattice[12];
+    float shift_to_out[12];
+    float reach;  // no voxel moves farther along any axis
+};
+
 // The frame of the three coarse levels, which share one grid, is the output's voxel indices.
 struct Layer {
     Stored source;
+    LayerBend bend;
     float out_to_source[12];
     float padding;           // NaN for none
     Level fan;               // a clearance; null voxels for a layer without a fan, which can only be averaged or ranked
@@ -47,10 +56,19 @@ INLINE bool touches(const Layer& layer, const float (&centre)[3]) {
     for (int axis = 0; axis < 3; ++axis) {
         const float* m = layer.out_to_source + 4 * axis;
         const float place = m[0] * centre[0] + m[1] * centre[1] + m[2] * centre[2] + m[3];
-        const float reach = (magnitude(m[0]) + magnitude(m[1]) + magnitude(m[2])) * BRICK / 2 + 1;
+        const float reach = (magnitude(m[0]) + magnitude(m[1]) + magnitude(m[2])) * (BRICK / 2 + layer.bend.reach) + 1;
         if (place < -reach || place > layer.source.size[axis] - 1 + reach) return false;
     }
     return true;
+}
+
+INLINE void bend_point(const LayerBend& bend, Real (&point)[3]) {
+    if (!bend.field.coefficients) return;
+    Real place[3], shift[3];
+    map_point(bend.out_to_lattice, point, place);
+    displacements(bend.field, place, shift);
+    map_point(bend.shift_to_out, shift, place);
+    UNROLL for (int axis = 0; axis < 3; ++axis) point[axis] += place[axis];
 }
 
 // Trilinear interpolation among the measured voxels. In the fan's `interior`, the padding value is an echo.
@@ -132,13 +150,14 @@ KERNEL(compound, Compound) {
         const int i = corner[0] + item % BRICK, j = corner[1] + item / BRICK % BRICK,
                   k = corner[2] + item / (BRICK * BRICK);
         if (i >= size[0] || j >= size[1] || k >= size[2]) continue;
-        const Real point[3] = {to_real(items(i)), splat((float)j), splat((float)k)};
         Real values[MAX_VIEWS], result = {}, total = {};
         int length = 0;
         for (int n = 0; n < near_count; ++n) {
             const Layer& layer = args.layers[near[n]];
+            Real point[3] = {to_real(items(i)), splat((float)j), splat((float)k)};
             Real ijk[3], cell[3], fan_cells = {}, weight = splat(1.f);
             Int nearest;
+            bend_point(layer.bend, point);
             map_point(layer.out_to_source, point, ijk);
             Mask present = nearest_voxel(layer.source.size, ijk, nearest);
             if (!any_lane(present)) continue;
