@@ -12,7 +12,7 @@ from ..geometry.pose_distance import PoseDistance
 from ..measures.ascent import Ascent, Tables
 from ..preparation.samples import SamplingDensity
 from .graph import closest, forest, relative
-from .views import View
+from .views import COARSE, View
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,24 @@ class OverlapLimits:
     """Points in each view, which measure an overlap to about 3%."""
     least_core: float = 0.25
     """If erosion leaves less than this share of an overlap, the whole of it is sampled."""
+    unchanged_cells: float = 0.5
+    """Erosion leaves a margin of about a cell of the coarsest level, so views may move this far within it."""
 
 
 OVERLAP = OverlapLimits()
 _GOLDEN_RATIO = 0.6180339887
+
+
+@dataclass(frozen=True, eq=False)
+class Overlaps:
+    """The pairs worth comparing, as they overlap at some poses."""
+
+    poses: np.ndarray
+    pairs: np.ndarray
+    shares: np.ndarray
+    """Of the smaller view, what both see clearly."""
+    regions: list[SamplingDensity]
+    """The eroded overlap of each pair, in its first view."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +72,7 @@ class Ensemble:
         picks = (np.arange(OVERLAP.probes) * _GOLDEN_RATIO) % 1
         return np.array([view.cells[:, (picks * view.cells.shape[1]).astype(int)] for view in self.views])
 
-    def overlaps(self, poses: np.ndarray) -> np.ndarray:
+    def shares(self, poses: np.ndarray) -> np.ndarray:
         """For all pairs of views, the share of the smaller one that both see clearly."""
         reach = np.linalg.norm(self.probes[:, :3], axis=1).max(axis=1)
         near = np.linalg.norm(poses[:, None, :3, 3] - poses[:, :3, 3], axis=2) < reach[:, None] + reach
@@ -71,7 +85,7 @@ class Ensemble:
 
     def graph(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pairs worth comparing and their overlaps: each view's best, and the maximum spanning forest."""
-        overlaps = self.overlaps(poses)
+        overlaps = self.shares(poses)
         every = np.argwhere(np.triu(overlaps) > 0)
         tree = every[forest(len(self), every, overlaps[tuple(every.T)])[0]]
         best = closest(overlaps * (overlaps >= OVERLAP.least), OVERLAP.neighbours)
@@ -98,6 +112,14 @@ class Ensemble:
         """The eroded overlap of each pair, in its first view."""
         between = relative(poses, pairs)
         return [self.region(a, [b], motion[None])[0] for (a, b), motion in zip(pairs, between, strict=True)]
+
+    def overlaps(self, poses: np.ndarray, known: Overlaps | None = None) -> Overlaps:
+        """``known`` ones serve again if no view has moved far since. They must not have left their scope."""
+        near_mm = OVERLAP.unchanged_cells * self.resolutions_mm[COARSE]
+        if known is not None and self.distances_mm(poses, known.poses).max() < near_mm:
+            return known
+        pairs, shares = self.graph(poses)
+        return Overlaps(poses, pairs, shares, self.regions(pairs, poses))
 
     def tables(
         self,

@@ -16,6 +16,7 @@ from ..measures.convergence import Stage
 from ..preparation.ultrasound import Footprint
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform
+from .agreement import measure_agreement
 from .graph import components, largest
 from .matches import find_matches, pairs_of
 from .options import MosaicOptions
@@ -24,7 +25,7 @@ from .pose_graph import solve_robustly
 from .request import GivenViews, checked_views
 from .result import NO_ORIGIN, Mosaic, PairResult, ViewResult
 from .strategies import Refinement
-from .verdicts import measure_agreement, view_findings
+from .verdicts import view_findings, view_header_findings
 from .views import MIDDLE, prepare_views, view_resolutions
 
 _NO_OVERLAP = "No overlap with the mosaic was found"
@@ -108,11 +109,12 @@ def _align(everyone: Ensemble, given: GivenViews, report: Progress, on_poses: Po
         report(0.55 + 0.35 * done, "Refining")
 
     on_step(0, poses)
-    poses = Refinement(ensemble, given.options, on_step, convergence).run(poses)
+    overlaps = ensemble.overlaps(poses)
+    poses = Refinement(ensemble, given.options, overlaps, on_step, convergence).run(poses)
     report(0.9, "Judging")
-    agreement = measure_agreement(ensemble, poses)
+    agreement = measure_agreement(ensemble, poses, ensemble.overlaps(poses, overlaps))
     findings = view_findings(agreement, unrivalled, [f"view {index + 1}" for index in placed])
-    figures = (agreement.overlaps, agreement.correlations, agreement.residuals_mm)
+    figures = (agreement.overlaps, agreement.correlations, agreement.residuals_mm, agreement.strains_mm)
     return _Alignment(
         poses=given.anchored(placed, poses),
         findings=dict(zip(placed.tolist(), findings, strict=True)),
@@ -142,15 +144,13 @@ def _place(
 def _view_results(
     everyone: Ensemble, given: GivenViews, alignment: _Alignment, footprints: Sequence[Footprint]
 ) -> tuple[ViewResult, ...]:
-    patients = [name for scan in given.scans if (name := scan.volume.patient_id.strip())]
+    patient = next(filter(None, (scan.volume.patient_id.strip() for scan in given.scans)), "")
     motions = np.linalg.inv(given.poses) @ alignment.poses
     results = []
     for index, (view, transform) in enumerate(zip(everyone.views, given.transforms(alignment.poses), strict=True)):
         left_out = f"{_NO_OVERLAP if view.usable else _NO_STRUCTURE}, so it is left out."
         findings = alignment.findings.get(index, [(Verdict.FAILED, left_out)])
-        if view.scan.volume.patient_id.strip() not in ("", *patients[:1]):
-            findings = [*findings, (Verdict.CHECK, "Its patient ID differs from the first view's.")]
-        verdict, reasons = judge(findings)
+        verdict, reasons = judge([*findings, *view_header_findings(view.scan.volume, patient)])
         origin = footprints[index].origin_ras
         results.append(
             ViewResult(

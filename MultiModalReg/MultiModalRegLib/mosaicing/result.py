@@ -50,6 +50,8 @@ class PairResult:
     """The local correlation there, from 0 to 1."""
     residual_mm: float
     """How far the two would move against each other if they were aligned alone."""
+    strain_mm: float
+    """How much farther if they could also stretch and shear. It is large where the tissue has moved between them."""
 
 
 @dataclass(frozen=True, eq=False)

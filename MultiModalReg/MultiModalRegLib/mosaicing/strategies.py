@@ -18,7 +18,7 @@ from .matches import VIEW_CORRELATION
 from .objectives import Objective, PairSum, VoxelWise
 from .optimisers import OPTIMISERS, PoseProblem
 from .options import VOXEL_METRICS, MosaicOptions
-from .overlaps import Ensemble
+from .overlaps import Ensemble, Overlaps
 from .pose_graph import normalise
 from .views import COARSE, FINE, MIDDLE, View
 
@@ -62,6 +62,8 @@ PosesWithHistory = tuple[np.ndarray, list[float]]
 class Refinement:
     ensemble: Ensemble
     options: MosaicOptions
+    overlaps: Overlaps
+    """At the start."""
     on_step: Callable[[float, np.ndarray], None]
     """Gets the share of the work that is done, and the poses so far."""
     convergence: list[Stage] = field(default_factory=list)
@@ -102,27 +104,27 @@ class Refinement:
         return ((number / len(levels), stages) for number, stages in enumerate(levels, 1))
 
     def _sequential(self, poses: np.ndarray) -> np.ndarray:
-        pairs, overlaps = self.ensemble.graph(poses)
-        tree = pairs[forest(len(poses), pairs, overlaps)[0]]
-        return chained(poses, tree, self._register_pairs(tree, poses))
+        kept, _ = forest(len(poses), self.overlaps.pairs, self.overlaps.shares)
+        tree, regions = self.overlaps.pairs[kept], [self.overlaps.regions[index] for index in kept]
+        return chained(poses, tree, self._register_pairs(tree, regions, poses))
 
     def _lie(self, poses: np.ndarray) -> np.ndarray:
         high_mm = SCHEDULE.high_residual * self.ensemble.resolutions_mm[FINE]
         for round in range(SCHEDULE.lie_rounds):
-            pairs, overlaps = self.ensemble.graph(poses)
-            if not len(pairs):
+            overlaps = self.ensemble.overlaps(poses, self.overlaps)
+            if not len(pairs := overlaps.pairs):
                 break
-            measured = self._register_pairs(pairs, poses)
-            poses, _ = normalise(poses, pairs, measured, overlaps, self.ensemble.radius_mm)
+            measured = self._register_pairs(pairs, overlaps.regions, poses)
+            poses, _ = normalise(poses, pairs, measured, overlaps.shares, self.ensemble.radius_mm)
             self.on_step((round + 1) / SCHEDULE.lie_rounds, poses)
             squares = self.ensemble.distances_mm(relative(poses, pairs), measured) ** 2
-            if np.average(squares, weights=overlaps) <= high_mm**2:
+            if np.average(squares, weights=overlaps.shares) <= high_mm**2:
                 break
         return poses
 
-    def _register_pairs(self, pairs: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    def _register_pairs(self, pairs: np.ndarray, regions: list[SamplingDensity], poses: np.ndarray) -> np.ndarray:
         """Each pair on its own, on the eroded overlap that it has at the start."""
-        between, regions = relative(poses, pairs), self.ensemble.regions(pairs, poses)
+        between = relative(poses, pairs)
         for stage in self._stages:
             with self.ensemble.workspace.scope():
                 tables = self._pair_tables(regions, pairs, stage)
@@ -153,19 +155,18 @@ class Refinement:
     def _simultaneous(self, poses: np.ndarray) -> np.ndarray:
         everyone = range(len(poses))
         for done, stages in self._levels():
-            pairs, overlaps = self.ensemble.graph(poses)
+            overlaps = self.ensemble.overlaps(poses, self.overlaps)
+            pairs, shares = overlaps.pairs, overlaps.shares
             if not len(pairs):
                 break
-            voxel_wise = self.options.metric in VOXEL_METRICS
-            regions = [] if voxel_wise else self.ensemble.regions(pairs, poses)
             for stage in stages:
                 with self.ensemble.workspace.scope():
                     objective: Objective
-                    if voxel_wise:
-                        objective = self._voxel_wise(np.unique(pairs), pairs, overlaps, poses, stage)
+                    if self.options.metric in VOXEL_METRICS:
+                        objective = self._voxel_wise(np.unique(pairs), pairs, shares, poses, stage)
                     else:
-                        tables = self._pair_tables(regions, pairs, stage)
-                        objective = PairSum(tables, pairs, np.arange(len(pairs)), pairs[:, 1], overlaps, self._measure)
+                        tables = self._pair_tables(overlaps.regions, pairs, stage)
+                        objective = PairSum(tables, pairs, np.arange(len(pairs)), pairs[:, 1], shares, self._measure)
                     poses, history = self._optimised(objective, poses, everyone, self._ascent(stage))
                 self._note(stage, history)
                 self.on_step(done * (stages.index(stage) + 1) / len(stages), poses)

@@ -125,9 +125,13 @@ def _pairs(stitched: Mosaic) -> Part:
             f"{pair.overlap:.0%}",
             f"{pair.correlation:.2f}",
             f"{pair.residual_mm:.2f}",
+            f"{pair.strain_mm:.2f}",
         )
         for pair in stitched.pairs
     )
-    note = "The residual is how far two views would move against each other if they were aligned alone."
-    html = section("Pairs", table(("Views", "Overlap", "Correlation", "Residual (mm)"), rows), note=note)
+    note = (
+        "The residual is how far two views would move against each other if they were aligned alone, and the strain "
+        "how much farther if they could also stretch and shear."
+    )
+    html = section("Pairs", table(("Views", "Overlap", "Correlation", "Residual (mm)", "Strain (mm)"), rows), note=note)
     return Part([html], {"pairs": [asdict(pair) for pair in stitched.pairs]})

@@ -240,6 +240,7 @@ class MosaicJob:
             "Overlap": np.array([pair.overlap for pair in pairs]),
             "Correlation": np.array([pair.correlation for pair in pairs]),
             "Residual (mm)": np.array([pair.residual_mm for pair in pairs]),
+            "Strain (mm)": np.array([pair.strain_mm for pair in pairs]),
         }
         return add_table(self.request.scene, f"{name} views", by_view), add_table(
             self.request.scene, f"{name} pairs", by_pair
