@@ -65,10 +65,10 @@ def checked_views(
             raise InputError(f"There are {len(volumes)} views but {len(given)} {what}. Give one for each view.")
     labels = [f"view {number + 1}" for number in range(len(volumes))] if names is None else list(map(str, names))
     starts = np.array([as_linear(each).matrix for each in ([None] * len(volumes) if initial is None else initial)])
-    scans = []
+    scans: list[Scan] = []
     for volume, label, start in zip(volumes, labels, starts, strict=True):
         report.check()
-        scans.append(examine_view(volume, label, start))
+        scans.append(examine_view(volume, label, start, scans[-1] if scans else None))
         if options.spacing != "auto":
             check_size(np.ceil(volume.size * volume.spacing_mm / float(options.spacing)), volume.array.dtype)
     return GivenViews(on_one_scale(scans) if options.metric in DIFFERENCE_METRICS else scans, starts, options)

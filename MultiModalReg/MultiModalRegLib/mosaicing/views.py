@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ..preparation.pyramid import Level, shrink
 from ..preparation.resolutions import ladder
 from ..preparation.samples import SamplingDensity
 from ..preparation.scan import Scan
-from ..preparation.ultrasound import Footprint, clear_level, examine_ultrasound
+from ..preparation.ultrasound import Footprint, clear_stack, examine_ultrasound, stacks_of
 from .options import MosaicOptions
 
 FINE, MIDDLE, COARSE = range(3)
@@ -35,10 +36,10 @@ class ViewSizes:
 SIZES = ViewSizes()
 
 
-def examine_view(volume: Volume, name: str, start: np.ndarray) -> Scan:
+def examine_view(volume: Volume, name: str, start: np.ndarray, like: Scan | None = None) -> Scan:
     """The view where its ``start``, a matrix from the mosaic's RAS to its own, puts it."""
     ijk_to_mosaic = np.linalg.inv(start) @ checked_volume(volume, name).ijk_to_ras
-    return examine_ultrasound(replace(volume, ijk_to_ras=ijk_to_mosaic), name)
+    return examine_ultrasound(replace(volume, ijk_to_ras=ijk_to_mosaic, modality="US"), name, like)
 
 
 def on_one_scale(scans: Sequence[Scan]) -> list[Scan]:
@@ -58,11 +59,8 @@ class View(PreparedScan):
     """A prepared scan without speckle, skin and shadows, and its footprint."""
 
     def __init__(
-        self, workspace: Workspace, footprint: Footprint, finest: Level, resolutions_mm: Sequence[float]
+        self, workspace: Workspace, footprint: Footprint, levels: Sequence[Level], resolutions_mm: Sequence[float]
     ) -> None:
-        levels = [finest]
-        for resolution_mm in resolutions_mm[1:]:
-            levels.append(shrink(workspace, levels[-1], resolution_mm))
         super().__init__(workspace, footprint.scan, levels, resolutions_mm)
         self.footprint = footprint
         self.density = SamplingDensity(workspace, levels[COARSE])
@@ -82,7 +80,14 @@ def prepare_views(
     workspace: Workspace, scans: Sequence[Scan], resolutions_mm: Sequence[float], options: MosaicOptions
 ) -> Iterator[View]:
     fan = None
-    for scan in scans:
-        finest, footprint = clear_level(workspace, scan, resolutions_mm[FINE], options.shadows, options.skin, fan)
-        fan = footprint.fan
-        yield View(workspace, footprint, finest, resolutions_mm)
+    for stack in stacks_of(scans):
+        finest, footprints = clear_stack(workspace, stack, resolutions_mm[FINE], options.shadows, options.skin, fan)
+        levels, fan = coarser_levels(workspace, finest, resolutions_mm), footprints[0].fan
+        for number, footprint in enumerate(footprints):
+            own = [replace(level, voxels=level.voxels.part(number)) for level in levels]
+            yield View(workspace, footprint, own, resolutions_mm)
+
+
+def coarser_levels(workspace: Workspace, finest: Level, resolutions_mm: Sequence[float]) -> list[Level]:
+    """The finest level, and one for each further resolution."""
+    return list(accumulate(resolutions_mm[1:], partial(shrink, workspace), initial=finest))

@@ -53,13 +53,14 @@ class Fan:
     """The indices (3, n) of the outermost cells in which anything was measured."""
 
 
-def census(workspace: Workspace, level: Level, block: np.ndarray) -> np.ndarray:
-    """For each block of a level, the share that is present and that part's mean."""
-    size = -(-level.size // block)
+def block_means(workspace: Workspace, stack: Level) -> np.ndarray:
+    """For each cell of each view in a stack, the share that is present and that part's mean: (2, views, k, j, i)."""
+    block, views = fan_block(stack), stack.voxels.shape[0]
+    size = -(-stack.size // block)
     with workspace.scope():
-        out = workspace.empty((2, *size[::-1]), np.float32)
-        teams = teams_for_rows(size[1] * size[2], size[0])
-        workspace.launch("census", teams, level=level.record, block=block, size=size, out=out)
+        out = workspace.empty((2, views, *size[::-1]), np.float32)
+        teams = teams_for_rows(size[1] * size[2] * views, size[0])
+        workspace.launch("block_means", teams, level=stack.record, views=views, block=block, size=size, out=out)
         return workspace.download(out)
 
 
@@ -69,17 +70,20 @@ def fan_block(level: Level) -> np.ndarray:
     return np.clip(np.rint(cell_mm / level.spacing_mm), 1, level.size // 2).astype(int)
 
 
-def find_fan(workspace: Workspace, level: Level, like: Fan | None = None) -> Fan:
-    """Views of one probe often have the very same outline; then the beams of ``like`` serve again."""
-    block = fan_block(level)
-    shares, echoes = census(workspace, level, block)
-    cell_to_frame = level.ijk_to_frame @ affine(np.diag(block), (block - 1) / 2)
+def find_fans(workspace: Workspace, stack: Level, like: Fan | None = None) -> list[Fan]:
+    """For a stack of views with one outline. If ``like`` has that outline too, its beams serve again."""
+    block = fan_block(stack)
+    shares, echoes = block_means(workspace, stack)
+    shares = shares.max(axis=0)
+    cell_to_frame = stack.ijk_to_frame @ affine(np.diag(block), (block - 1) / 2)
     inside = enclosed(shares >= 0.5)
     shares[eroded(inside)] = 1
     rim = np.array(np.nonzero((shares > 0) & ~eroded(shares > 0))[::-1], float)
     if like and np.array_equal(like.inside, inside) and np.allclose(like.cell_to_frame, cell_to_frame, atol=1e-3):
-        return Fan(cell_to_frame, inside, echoes, like.beams, rim)
-    return Fan(cell_to_frame, inside, echoes, _beams(*_surface(shares, cell_to_frame), inside, cell_to_frame), rim)
+        beams = like.beams
+    else:
+        beams = _beams(*_surface(shares, cell_to_frame), inside, cell_to_frame)
+    return [Fan(cell_to_frame, inside, own, beams, rim) for own in echoes]
 
 
 def sparse_fan(volume: Volume) -> Volume | None:

@@ -132,10 +132,19 @@ def _padding(
 ) -> float | None:
     if option != "auto":
         return None if option == "none" else float(option)
+    if modality == "US":
+        return fan_padding(volume)
     if volume.padding is None and surround is not None and surround.value > AIR_HU - 100:
         return None if surround.outline else surround.value
-    value = padding_value(volume, bundles)
-    return 0.0 if value is None and modality == "US" else value
+    return padding_value(volume, bundles)
+
+
+def fan_padding(volume: Volume) -> float:
+    """Around an ultrasound fan lies the declared padding, or the value that half the corners share, or else zero."""
+    if volume.padding is not None:
+        return volume.padding
+    values, counts = np.unique(volume.array[np.ix_(*[[0, -1]] * 3)], return_counts=True, equal_nan=False)
+    return float(values[counts.argmax()]) if counts.max() >= 4 else 0.0
 
 
 def _interpolated_share(lines: np.ndarray) -> float:

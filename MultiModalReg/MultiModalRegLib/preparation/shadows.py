@@ -6,7 +6,6 @@ number of leading samples that count. The thresholds are those of Wachinger's th
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +17,8 @@ from .fan import Beams, Fan
 from .pyramid import Level
 
 _INTENSITY, _VARIANCE_FROM_TOP, _VARIANCE_FROM_BOTTOM = 170, 775, 550
-_REFLECTOR_DEPTHS = 3
+_REFLECTOR_DEPTHS, _REFLECTOR_ECHO, _SHADOW_SHARE = 3, 127.5, 0.2
+"""From so many samples behind an echo that bright, a shadow stays under that share of it."""
 
 
 def _first(found: np.ndarray) -> np.ndarray:
@@ -55,11 +55,14 @@ def by_maximum(echoes: np.ndarray) -> np.ndarray:
 
 def by_reflector(echoes: np.ndarray) -> np.ndarray:
     """Up to a strong reflector behind which the beam stays dark. A beam without one counts in full."""
-    known = np.fmax(echoes, 0)
-    behind = np.maximum.accumulate(known[::-1], axis=0)[::-1][_REFLECTOR_DEPTHS:]
-    echo = known[:-_REFLECTOR_DEPTHS]
-    blocks = (echo > 0.5 * 255) & (behind < 0.2 * echo) & (echoes[_REFLECTOR_DEPTHS:] >= 0)
-    return np.where(blocks.any(axis=0), np.maximum(blocks.argmax(axis=0) - 1, 0), len(echoes))
+    kept, behind = np.full(echoes.shape[1], len(echoes)), np.zeros(echoes.shape[1], echoes.dtype)
+    for depth in range(len(echoes) - _REFLECTOR_DEPTHS)[::-1]:
+        beyond = echoes[depth + _REFLECTOR_DEPTHS]
+        np.fmax(behind, beyond, out=behind)
+        bright = np.flatnonzero(echoes[depth] > _REFLECTOR_ECHO)
+        blocked = (behind[bright] < _SHADOW_SHARE * echoes[depth, bright]) & (beyond[bright] >= 0)
+        kept[bright[blocked]] = max(depth - 1, 0)
+    return kept
 
 
 DETECTORS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -75,72 +78,81 @@ def _spread(beams: Beams) -> float:
     return 2 * math.tan(beams.half_angle / 2) / (constant("BEAMS") - 1)
 
 
-def sound(workspace: Workspace, level: Level, beams: Beams) -> np.ndarray:
-    """The echoes along all beams at the level's resolution, as the detectors take them."""
-    near_mm, far_mm = beams.depths_mm
-    count = max(round((far_mm - near_mm) / level.spacing_mm.mean()), 2 * _REFLECTOR_DEPTHS)
-    to_ijk = np.linalg.inv(level.ijk_to_frame) @ beams.to_frame
+def sample_beams(workspace: Workspace, stack: Level, beams: Beams) -> np.ndarray:
+    """The echoes (depths, views, beams) of a stack of views, at its resolution and on the detectors' scale."""
+    (near_mm, far_mm), views = beams.depths_mm, stack.voxels.shape[0]
+    count = max(round((far_mm - near_mm) / stack.spacing_mm.mean()), 2 * _REFLECTOR_DEPTHS)
+    to_ijk = np.linalg.inv(stack.ijk_to_frame) @ beams.to_frame
     with workspace.scope():
-        out = workspace.empty((count, constant("BEAMS") ** 2), np.float32)
+        out = workspace.empty((count, views, constant("BEAMS") ** 2), np.float32)
         workspace.launch(
-            "sound",
-            count,
-            level=record("Level", voxels=level.voxels, size=level.size, frame_to_ijk=rows(to_ijk)),
+            "sample_beams",
+            count * views,
+            level=record("Level", voxels=stack.voxels, size=stack.size, frame_to_ijk=rows(to_ijk)),
+            views=views,
             spread=_spread(beams),
             first_depth=near_mm,
             depth_step=(far_mm - near_mm) / count,
             out=out,
         )
-        echoes = workspace.download(out)
-    echoes[echoes < 0] = np.nan
-    return echoes * np.float32(255 / constant("BRIGHTEST"))
+        return workspace.download(out)
 
 
 def usable_depths(echoes: np.ndarray, beams: Beams, detector: str, skin_mm: float) -> np.ndarray:
-    """For each beam, the depths in mm from which and up to which it counts."""
-    (near_mm, far_mm), count = beams.depths_mm, len(echoes)
+    """For each beam of each view, the depths in mm from which and up to which it counts. Overwrites ``echoes``."""
+    (near_mm, far_mm), (count, views, _) = beams.depths_mm, echoes.shape
     side, step_mm = constant("BEAMS"), (far_mm - near_mm) / count
-    entries = _first(echoes >= 0)
+    depths_mm = np.full((views, 2, side, side), np.inf, np.float32)
+    entries = _first(echoes[:, 0] >= 0)
     # A beam that grazes the fan enters it late, but has passed the skin like the others.
     entry = np.minimum(entries, np.sort(entries)[np.count_nonzero(entries < count) // 2 - 1])
-    starts = near_mm + entry * step_mm + skin_mm if skin_mm else np.zeros(side * side)
-    ends = np.full((side, side), np.inf)
+    starts_mm = near_mm + entry * step_mm + skin_mm if skin_mm else np.zeros(side * side)
+    depths_mm[:, 0] = starts_mm.reshape(side, side)
     if detector != "none":
-        below_skin = np.where((near_mm + step_mm * np.arange(count))[:, None] >= starts, echoes, np.nan)
-        kept = np.sort(_neighbours(DETECTORS[detector](below_skin).reshape(side, side)), axis=0)[4]
+        in_skin = (near_mm + step_mm * np.arange(count))[:, None] < starts_mm
+        deepest = np.count_nonzero(in_skin.any(axis=1))
+        np.copyto(echoes[:deepest], np.nan, where=in_skin[:deepest, None])
+        kept = DETECTORS[detector](echoes.reshape(count, -1)).reshape(views, side, side).astype(np.int16)
+        kept = _median_of_nine(kept)
         if detector == "auto":
             # The blurred rim of a shadow is as misleading as its core.
-            kept = _neighbours(kept).min(axis=0)
-        ends = np.where(kept < count, near_mm + (kept - 0.5) * step_mm, np.inf)
-    return np.array([starts.reshape(side, side), ends], np.float32)
+            kept = np.minimum.reduce(_neighbours(kept))
+        depths_mm[:, 1] = np.where(kept < count, near_mm + (kept - 0.5) * step_mm, np.inf)
+    return depths_mm
 
 
-def _neighbours(plane: np.ndarray) -> np.ndarray:
-    """The nine values around each of a square's."""
-    side = len(plane)
+def _neighbours(planes: np.ndarray) -> list[np.ndarray]:
+    """The nine values around each of some squares'."""
+    side = planes.shape[-1]
     border = np.clip(np.arange(-1, side + 1), 0, side - 1)
-    padded = plane[border][:, border]
-    return np.array([padded[j : j + side, i : i + side] for j in range(3) for i in range(3)])
+    padded = planes.take(border, -2).take(border, -1)
+    return [padded[..., j : j + side, i : i + side] for j in range(3) for i in range(3)]
 
 
-def carve(workspace: Workspace, level: Level, fan: Fan, fill: bool, depths_mm: np.ndarray | None = None) -> Level:
-    """The level without what lies beyond ``usable_depths``. With ``fill``, holes in the fan are echoes of zero."""
-    voxels = workspace.empty(level.voxels.shape, np.int16)
+def _median_of_nine(planes: np.ndarray) -> np.ndarray:
+    """Each pass carries the greatest of the rest to its end, which is far faster than many small sorts."""
+    values = _neighbours(planes)
+    for end in range(8, 3, -1):
+        for n in range(end):
+            values[n], values[n + 1] = np.minimum(values[n], values[n + 1]), np.maximum(values[n], values[n + 1])
+    return values[4]
+
+
+def fill_holes(workspace: Workspace, stack: Level, fan: Fan) -> None:
+    """Make what is missing deep inside the fan an echo of zero, in place."""
     with workspace.scope():
-        along = {}
-        if depths_mm is not None and fan.beams is not None:
-            along = {
-                "ijk_to_beams": rows(np.linalg.inv(fan.beams.to_frame) @ level.ijk_to_frame),
-                "spread": _spread(fan.beams),
-                "depths": workspace.upload(depths_mm),
-            }
-        workspace.launch(
-            "carve",
-            teams_for_rows(level.size[1] * level.size[2], level.size[0]),
-            level=level.record,
-            interior=workspace.stored(eroded(fan.inside) & fill),
-            ijk_to_interior=rows(np.linalg.inv(fan.cell_to_frame) @ level.ijk_to_frame),
-            out=voxels,
-            **along,
-        )
-    return replace(level, voxels=voxels)
+        to_cells = rows(np.linalg.inv(fan.cell_to_frame) @ stack.ijk_to_frame)
+        _crop(workspace, stack, interior=workspace.stored(eroded(fan.inside)), ijk_to_interior=to_cells)
+
+
+def crop_beams(workspace: Workspace, stack: Level, beams: Beams, depths_mm: np.ndarray) -> None:
+    """Leave out what lies beyond ``usable_depths``, in place."""
+    with workspace.scope():
+        to_beams = rows(np.linalg.inv(beams.to_frame) @ stack.ijk_to_frame)
+        _crop(workspace, stack, ijk_to_beams=to_beams, spread=_spread(beams), depths=workspace.upload(depths_mm))
+
+
+def _crop(workspace: Workspace, stack: Level, **how: object) -> None:
+    views, size = stack.voxels.shape[0], stack.size
+    teams = teams_for_rows(size[1] * size[2] * views, size[0])
+    workspace.launch("crop_fan", teams, level=stack.record, views=views, **how)

@@ -1,23 +1,30 @@
 // The fan of an ultrasound view: where it is, what its beams see, and how deep inside it a point lies.
 
-struct Census {
+// These kernels take a stack of views that share one grid. Its `level` is the first view, and the others follow it.
+INLINE Level view_of(Level stack, int view) {
+    stack.voxels += (int64)view * stack.size[0] * stack.size[1] * stack.size[2];
+    return stack;
+}
+
+struct BlockMeans {
     Level level;
+    int views;
     int block[3];
     int size[3];
-    float* out;  // [2][cells]: the share of each block that is present, and the mean of that part
+    float* out;  // [2][view][cell]: the share of each block that is present, and the mean of that part
 };
 
-KERNEL(census, Census) {
-    const int *size = args.size, *full = args.level.size, cells = size[0] * size[1] * size[2];
-    for_run(team, size[0], size[1] * size[2], [&](int row, int column) {
+KERNEL(block_means, BlockMeans) {
+    const int *size = args.size, *full = args.level.size, rows = size[1] * size[2] * args.views;
+    for_run(team, size[0], rows, [&](int row, int column) {
+        const short* voxels = view_of(args.level, row / size[1] / size[2]).voxels;
         const Int first = lesser(items(column), splat(size[0] - 1)) * args.block[0];
         Real count = {}, sum = {};
         for (int line = 0; line < args.block[1] * args.block[2]; ++line) {
             const int j = lesser(row % size[1] * args.block[1] + line % args.block[1], full[1] - 1);
-            const int k = lesser(row / size[1] * args.block[2] + line / args.block[1], full[2] - 1);
+            const int k = lesser(row / size[1] % size[2] * args.block[2] + line / args.block[1], full[2] - 1);
             for (int di = 0; di < args.block[0]; ++di) {
-                const Real value =
-                    gather(args.level.voxels, (k * full[1] + j) * full[0] + lesser(first + di, splat(full[0] - 1)));
+                const Real value = gather(voxels, (k * full[1] + j) * full[0] + lesser(first + di, splat(full[0] - 1)));
                 count += where(value >= 0.f, splat(1.f));
                 sum += where(value >= 0.f, value);
             }
@@ -27,7 +34,7 @@ KERNEL(census, Census) {
         FOR_LANES(lane)
             if (column + lane < size[0]) {
                 args.out[row * size[0] + column + lane] = lane_of(share, lane);
-                args.out[cells + row * size[0] + column + lane] = lane_of(mean, lane);
+                args.out[(rows + row) * size[0] + column + lane] = lane_of(mean, lane);
             }
     });
 }
@@ -35,58 +42,65 @@ KERNEL(census, Census) {
 // BEAMS x BEAMS directions from the origin of a space whose z is the fan's axis, evenly in stereographic projection.
 constexpr int BEAMS = 40;
 
-struct Sound {
-    Level level;   // whose frame is the beams' space
+struct SampleBeams {
+    Level level;  // whose frame is the beams' space
+    int views;
     float spread;  // from one beam to the next
     float first_depth;
     float depth_step;
-    float* out;  // [depth][BEAMS][BEAMS]; negative where the level is missing
+    float* out;  // [depth][view][BEAMS][BEAMS]: from 0 to 255, and NaN where the level is missing
 };
 
-// One team for each depth.
-KERNEL(sound, Sound) {
+// One team for each depth of each view.
+KERNEL(sample_beams, SampleBeams) {
+    const Level level = view_of(args.level, team % args.views);
     FOR_ITEMS(beam, BEAMS * BEAMS) {
         const Real a = (to_real(items(beam) % BEAMS) - (BEAMS - 1) / 2.f) * args.spread;
         const Real b = (to_real(items(beam) / BEAMS) - (BEAMS - 1) / 2.f) * args.spread;
-        const Real scale = (args.first_depth + team * args.depth_step) / (1.f + a * a + b * b);
+        const Real scale = (args.first_depth + team / args.views * args.depth_step) / (1.f + a * a + b * b);
         Real ijk[3];
-        map_point(args.level.frame_to_ijk, {2.f * a * scale, 2.f * b * scale, (1.f - a * a - b * b) * scale}, ijk);
-        const Reading reading = trilinear(args.level, ijk);
-        store(args.out + team * BEAMS * BEAMS + beam, reading.valid ? reading.value : splat(-1.f));
+        map_point(level.frame_to_ijk, {2.f * a * scale, 2.f * b * scale, (1.f - a * a - b * b) * scale}, ijk);
+        const Reading reading = trilinear(level, ijk);
+        const Real echo = reading.valid ? reading.value * (255.f / BRIGHTEST) : from_bits(splat(0x7fc00000));
+        store(args.out + team * BEAMS * BEAMS + beam, echo);
     }
 }
 
-struct Carve {
-    Level level;
-    Stored interior;  // bytes: where a missing voxel is an echo of zero
+struct CropFan {
+    Level level;  // changed in place
+    int views;
+    Stored interior;  // bytes: where a missing voxel is an echo of zero; null voxels for nowhere
     float ijk_to_interior[12];
     float ijk_to_beams[12];
     float spread;
-    const float* depths;  // [2][BEAMS][BEAMS]: each beam counts from the first to the second; null for no beams
-    short* out;
+    const float* depths;  // [view][2][BEAMS][BEAMS]: each beam counts from the first to the second; null for none
 };
 
 // Fills echo-free holes, and leaves out the skin and the shadows.
-KERNEL(carve, Carve) {
+KERNEL(crop_fan, CropFan) {
     const int* size = args.level.size;
-    for_run(team, size[0], size[1] * size[2], [&](int row, int column) {
-        const Real ijk[3] = {to_real(items(column)), splat((float)(row % size[1])), splat((float)(row / size[1]))};
-        Int value = load(args.level.voxels + row * size[0] + column), index;
+    for_run(team, size[0], size[1] * size[2] * args.views, [&](int row, int column) {
+        const int slice = row / size[1];
+        const Real ijk[3] = {to_real(items(column)), splat((float)(row % size[1])), splat((float)(slice % size[2]))};
+        short* voxels = (short*)args.level.voxels + (int64)row * size[0] + column;
+        Int value = load(voxels), index;
         Real at[3];
-        map_point(args.ijk_to_interior, ijk, at);
-        nearest_voxel(args.interior.size, at, index);
-        value = gather((const unsigned char*)args.interior.voxels, index) != 0.f ? greater(value, splat(0)) : value;
-        if (args.depths) {
+        if (args.interior.voxels) {
+            map_point(args.ijk_to_interior, ijk, at);
+            nearest_voxel(args.interior.size, at, index);
+            value = gather((const unsigned char*)args.interior.voxels, index) != 0.f ? greater(value, splat(0)) : value;
+        }
+        if (args.depths && any_lane(value >= 0)) {
+            const float* depths = args.depths + slice / size[2] * 2 * BEAMS * BEAMS;
             map_point(args.ijk_to_beams, ijk, at);
             const Real depth = square_root(at[0] * at[0] + at[1] * at[1] + at[2] * at[2]);
             const Real scale = 1.f / ((depth + at[2]) * args.spread);
             index = to_int(clamped(at[1] * scale + BEAMS / 2.f, 0, BEAMS - 1)) * BEAMS +
                     to_int(clamped(at[0] * scale + BEAMS / 2.f, 0, BEAMS - 1));
-            const Mask counts =
-                (depth >= gather(args.depths, index)) & (depth <= gather(args.depths + BEAMS * BEAMS, index));
+            const Mask counts = (depth >= gather(depths, index)) & (depth <= gather(depths + BEAMS * BEAMS, index));
             value = counts ? value : splat(-1);
         }
-        store_first(args.out + row * size[0] + column, value, size[0] - column);
+        store_first(voxels, value, size[0] - column);
     });
 }
 
