@@ -178,6 +178,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/measures/local_gain.py
   MultiModalRegLib/measures/measures.py
   MultiModalRegLib/mosaicing/__init__.py
+  MultiModalRegLib/mosaicing/agreement.py
   MultiModalRegLib/mosaicing/calibration.py
   MultiModalRegLib/mosaicing/compounding.py
   MultiModalRegLib/mosaicing/drift.py

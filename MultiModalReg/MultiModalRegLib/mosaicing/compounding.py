@@ -17,7 +17,7 @@ from ..geometry.volume import MAX_VOXELS, Volume
 from ..preparation.pyramid import Level
 from ..preparation.ultrasound import Footprint
 from ..transforms.base import Transform
-from ..transforms.fields import Field, turned
+from ..transforms.fields import Field
 from ..transforms.linear import LinearTransform, as_linear
 from ..transforms.warps import as_one_warp
 
@@ -177,12 +177,13 @@ def _split(
     assert warp is not None
     before = warp.before @ out_to_mm
     shift_to_out = affine(np.linalg.inv(before[:3, :3]))
+    longest_mm = np.sqrt(np.einsum("...c,...c", warp.numbers, warp.numbers).max())
     bend = record(
         "LayerBend",
         field=Field(workspace.borrow(warp.numbers), warp.lattice_to_ras).record,
         out_to_lattice=rows(np.linalg.inv(warp.lattice_to_ras) @ before),
         shift_to_out=rows(shift_to_out),
-        reach=np.abs(turned(warp.numbers, shift_to_out)).max(),
+        reach=longest_mm * np.linalg.norm(shift_to_out[:3, :3], 2),
     )
     return bend, warp.after @ before
 
