@@ -1,6 +1,6 @@
 """How well the placed views of a mosaic fit each other, by local correlation whatever the metric was."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 

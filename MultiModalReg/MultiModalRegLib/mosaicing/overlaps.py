@@ -10,7 +10,7 @@ from ..compute import Workspace
 from ..geometry import motions
 from ..geometry.pose_distance import PoseDistance
 from ..measures.ascent import Ascent, Tables
-from ..preparation.samples import SamplingDensity
+from ..preparation.samples import SamplingDensity, draw_sets
 from .graph import closest, forest, relative
 from .views import COARSE, View
 
@@ -31,6 +31,7 @@ class OverlapLimits:
 
 OVERLAP = OverlapLimits()
 _GOLDEN_RATIO = 0.6180339887
+_SEEDS = 32  # The kernel's keys leave room for so many.
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,10 +133,8 @@ class Ensemble:
         """Samples of each region from the view that owns it, and that level of all views."""
         self.check()
         patch_mm = patch_voxels * self.resolutions_mm[level]
-        drawn = [
-            region.draw(self.views[owner].levels[level], count, patch_mm, seed=index % 32)
-            for index, (region, owner) in enumerate(zip(regions, owners, strict=True))
-        ]
+        levels, seeds = [self.views[owner].levels[level] for owner in owners], [n % _SEEDS for n in range(len(regions))]
+        drawn = draw_sets(regions, levels, count, patch_mm, seeds)
         return Tables(self.workspace, drawn, [view.levels[level] for view in self.views])
 
     def ascent(self, level: int, steps: int, tolerance: float = 0.02) -> Ascent:

@@ -25,7 +25,7 @@ class PhantomViews:
     truths: list[Transform]
     """From the mosaic's RAS, in which the first view is in place, to each view's."""
     points: np.ndarray
-    """For each view, points of the mosaic around its focus. Those of a bent view lie in the first view too, if it can be."""
+    """For each view, points of the mosaic around its focus. If it is bent, those that the first one sees."""
     shadows: list[np.ndarray]
     """For each view, the voxels that lie in its shadow."""
 

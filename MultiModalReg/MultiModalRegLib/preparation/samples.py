@@ -1,5 +1,6 @@
 """Off-grid samples of a level, denser where it has structure."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..compute import Buffer, Workspace
-from ..compute.source import constant, record, rows
+from ..compute.source import constant, record, rows, struct
 from ..geometry.matrices import map_points
 from ..geometry.morphology import dilated
 from .pyramid import Level
@@ -82,16 +83,24 @@ class SamplingDensity:
 
     def draw(self, level: Level, count: int, patch_mm: float = 0.0, seed: int = 0) -> Samples:
         """``count`` samples of a level of the same scan, alone or in cubes of the given width."""
-        samples = Samples(self._workspace.empty((4, count), np.float32), self.radius_mm)
-        self._workspace.launch(
-            "draw",
-            -(-count // constant("CHUNK")),
-            level=level.record,
-            cumulative=self._table,
-            cells=self._shape[::-1],
-            cell_to_frame=rows(self._level.ijk_to_frame),
-            patch_widths=level.patch_widths_mm(patch_mm),
-            seed=seed,
-            samples=samples.record,
-        )
-        return samples
+        return draw_sets([self], [level], count, patch_mm, [seed])[0]
+
+
+def draw_sets(
+    densities: Sequence[SamplingDensity], levels: Sequence[Level], count: int, patch_mm: float, seeds: Sequence[int]
+) -> list[Samples]:
+    """``SamplingDensity.draw`` for many densities, each with its level, in one launch."""
+    workspace = densities[0]._workspace
+    planes = workspace.empty((len(densities), 4, count), np.float32)
+    sets = [Samples(planes.part(number), density.radius_mm) for number, density in enumerate(densities)]
+    widths_mm = {level: level.patch_widths_mm(patch_mm) for level in set(levels)}
+    draws = np.zeros(len(sets), struct("Draw"))
+    draws["level"], draws["patch_widths"] = [level.record for level in levels], [widths_mm[level] for level in levels]
+    draws["cumulative"], draws["seed"] = [density._table.address for density in densities], seeds
+    draws["cells"] = [density._shape[::-1] for density in densities]
+    draws["cell_to_frame"] = rows(np.array([density._level.ijk_to_frame for density in densities]))
+    draws["samples"]["planes"], draws["samples"]["count"] = [each.planes.address for each in sets], count
+    chunks = -(-count // constant("CHUNK"))
+    with workspace.scope():
+        workspace.launch("draw", len(sets) * chunks, draws=workspace.upload(draws), chunks=chunks)
+    return sets

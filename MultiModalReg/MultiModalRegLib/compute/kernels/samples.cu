@@ -32,11 +32,11 @@ struct Draw {
 };
 
 // Stratified samples, or patches, in the order of their cells.
-KERNEL(draw, Draw) {
+INLINE void draw_chunk(const Draw args, int chunk) {
     const int count = args.samples.count, cells = args.cells[0] * args.cells[1] * args.cells[2];
-    const int members = args.patch_widths[0] ? PATCH : 1, groups = lesser(CHUNK, count - team * CHUNK) / members;
+    const int members = args.patch_widths[0] ? PATCH : 1, groups = lesser(CHUNK, count - chunk * CHUNK) / members;
     FOR_ITEMS(item, groups) {
-        const Int group = items(team * CHUNK / members + item), key = (group + args.seed * (1 << 24)) * 4;
+        const Int group = items(chunk * CHUNK / members + item), key = (group + args.seed * (1 << 24)) * 4;
         Real jitter[3], centre[3];
         random_triple(key, jitter);
         const Real chance = (to_real(group) + jitter[0]) / (float)(count / members);
@@ -50,7 +50,7 @@ KERNEL(draw, Draw) {
         map_point(args.cell_to_frame, {corner[0] + jitter[0], corner[1] + jitter[1], corner[2] + jitter[2]}, centre);
         random_triple(key + 2, jitter);
         for (int member = 0; member < members; ++member) {
-            float* out = args.samples.planes + team * CHUNK + member * groups + item;
+            float* out = args.samples.planes + chunk * CHUNK + member * groups + item;
             Real point[3], ijk[3];
             patch_offset(member, jitter, point);
             UNROLL for (int axis = 0; axis < 3; ++axis) {
@@ -63,6 +63,13 @@ KERNEL(draw, Draw) {
         }
     }
 }
+
+struct Draws {
+    const Draw* draws;
+    int chunks;  // of each
+};
+
+KERNEL(draw, Draws) { draw_chunk(args.draws[team / args.chunks], team % args.chunks); }
 
 // One frame of a time series under one pose.
 struct FrameReading {
