@@ -127,11 +127,10 @@ def test_unusable_images_name_the_file_and_the_cause(tmp_path, suffix, size, kin
         mmr.read_volume(tmp_path / f"v{suffix}")
 
 
-def test_a_segmentation_with_overlapping_segments_is_named_as_such(tmp_path):
+def test_a_segmentation_with_overlapping_segments_is_a_label_map(tmp_path):
     header = "NRRD0004\ntype: uchar\ndimension: 4\nsizes: 2 4 4 4\nkinds: list domain domain domain\nencoding: raw\n\n"
-    (tmp_path / "a.seg.nrrd").write_bytes(header.encode() + bytes(128))
-    with pytest.raises(mmr.InputError, match=r"2 layers.*overlapping segments"):
-        mmr.read_volume(tmp_path / "a.seg.nrrd")
+    (tmp_path / "a.seg.nrrd").write_bytes(header.encode() + bytes([1, 0] * 63 + [1, 1]))
+    assert mmr.read_volume(tmp_path / "a.seg.nrrd").array.ravel().tolist() == [1] * 63 + [2]
 
 
 def test_a_list_of_one_volume_is_that_volume(tmp_path):

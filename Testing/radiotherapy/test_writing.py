@@ -91,6 +91,14 @@ def test_contours_that_cancel_become_keyholes(tmp_path):
     assert dice(painted(drawing, tmp_path / "ct"), structures.mask(like=ct).array) > 0.98
 
 
+def test_lone_slices_keep_their_thickness(tmp_path):
+    ct = objects.scan(tmp_path / "ct")
+    dataset = objects.structure_set({"Seeds": [objects.square(0, 5, z) for z in (20, 26)], "Body": ball(20)})
+    seeds = mmr.read_structures(objects.saved(dataset, tmp_path / "in.dcm")).select("Seeds")
+    mmr.write_structures(seeds, tmp_path / "out.dcm", like=ct)
+    assert mmr.read_structures(tmp_path / "out.dcm")[0].volume_ml == pytest.approx(0.1)
+
+
 def test_a_segmentation_of_empty_segments(tmp_path, structures, mr):
     mmr.write_structures(structures.select("Empty"), tmp_path / "out.dcm", like=mr, format="SEG")
     assert not highdicom.seg.segread(tmp_path / "out.dcm").pixel_array.any()

@@ -52,7 +52,7 @@ def is_segmentation(path: Path, *, layered: bool = False) -> bool:
         return False
     with reading(path):
         fields = read_header(path)[0]
-    return _SEGMENTS in fields and (not layered or _layers(fields) > 1)
+    return _has_segments(path, fields) and (not layered or _layers(fields) > 1)
 
 
 def read_layers(path: Path) -> list[Volume]:
@@ -62,7 +62,7 @@ def read_layers(path: Path) -> list[Volume]:
     with reading(path, RuntimeError, ValueError), itk_name(path) as name:
         fields, offset = read_header(path)
         size = _stated_size(path, fields)
-        layers = _layers(fields) if _SEGMENTS in fields else 1
+        layers = _layers(fields) if _has_segments(path, fields) else 1
         if layers > 1:
             check_voxel_count(*size)
             check_shape(size[1:])
@@ -216,6 +216,10 @@ def read_header(path: Path) -> tuple[dict[str, str], int]:
             if ended or "\0" in line or (_is_nrrd(path) and not line.strip()):
                 break
         return fields, file.tell()
+
+
+def _has_segments(path: Path, fields: dict[str, str]) -> bool:
+    return _SEGMENTS in fields or path.name.lower().endswith((".seg.nrrd", ".seg.nhdr"))
 
 
 def _layers(fields: dict[str, str]) -> int:

@@ -160,10 +160,10 @@ def _kept_voxels(region: Volume, passage: Passage) -> Volume | None:
 
 
 def _tracing_pixel_mm(source: Volume, stepped: bool) -> float:
-    """As fine as the source, and finer where that has so few voxels that their corners matter."""
-    finest = float(np.sort(source.spacing_mm)[0])
+    """As fine as the source's slices, and finer where that has so few voxels that their corners matter."""
+    pixel_mm = float(np.median(source.spacing_mm))
     across_mm = float(np.median(source.size * source.spacing_mm))
-    return max(min(finest, across_mm / _PIXELS_AT_LEAST), finest / 4) if stepped else finest
+    return max(min(pixel_mm, across_mm / _PIXELS_AT_LEAST), pixel_mm / 4) if stepped else pixel_mm
 
 
 def _outermost(region: Volume | Contours) -> np.ndarray:

@@ -109,6 +109,7 @@ class Passage:
     def _sampled(self, source: Volume, part: Volume, pixel_mm: float | None) -> Volume:
         if pixel_mm is not None:
             sides_mm = part.size[:2] * part.spacing_mm[:2]
+            pixel_mm = max(pixel_mm, part.spacing_mm[:2].min() / _MOST_SAMPLES_ALONG)
             pixel_mm = max(pixel_mm, np.sqrt(sides_mm.prod() * part.size[2] / _MOST_SAMPLES))
             part = _divided(part, [*np.ceil(sides_mm / pixel_mm), part.size[2]])
         # Where the new voxels are the larger, each is the mean of several samples.

@@ -10,10 +10,9 @@ from pydicom.uid import DeformableSpatialRegistrationStorage, SpatialRegistratio
 from ...errors import InputError
 from ...geometry.matrices import affine, map_points
 from ...geometry.volume import Volume
-from ..atomic import replacing
 from ..files import LPS_SIGNS, FilePath
 from .frames import normal_of
-from .objects import code, decimals, declare_character_set, item, new_series, save_instance
+from .objects import code, decimals, item, new_series, reference, save_object
 from .source import Source, source_of
 
 _USUAL_NODES = 2**21
@@ -40,7 +39,7 @@ def write_matrix(matrix_ras: np.ndarray, path: FilePath, fixed: Volume, moving: 
             )
             for source, matrix, method in zip(sources, matrices, (_IDENTITY, _CONTENT_BASED), strict=True)
         ]
-        _save(dataset, path)
+        save_object(dataset, path)
 
 
 def write_field(
@@ -70,7 +69,7 @@ def write_field(
         deformed.PreDeformationMatrixRegistrationSequence = _matrix(np.eye(4))
         deformed.DeformableRegistrationGridSequence = [grid]
         deformed.PostDeformationMatrixRegistrationSequence = _matrix(np.eye(4))
-        _save(dataset, path)
+        save_object(dataset, path)
 
 
 def _start(kind: str, description: str, fixed: Source, moving: Source) -> Dataset:
@@ -86,7 +85,7 @@ def _start(kind: str, description: str, fixed: Source, moving: Source) -> Datase
         series.setdefault(source.tags.SeriesInstanceUID, {}).update(source.images)
     for study, series in studies.items():
         references = [
-            item(SeriesInstanceUID=uid, ReferencedInstanceSequence=[_instance(*image) for image in images])
+            item(SeriesInstanceUID=uid, ReferencedInstanceSequence=[reference(*image) for image in images])
             for uid, images in series.items()
         ]
         if study == dataset.StudyInstanceUID:
@@ -97,21 +96,8 @@ def _start(kind: str, description: str, fixed: Source, moving: Source) -> Datase
     return dataset
 
 
-def _save(dataset: Dataset, path: FilePath) -> None:
-    declare_character_set(dataset)
-    with replacing(path) as draft:
-        save_instance(dataset, draft)
-
-
-def _instance(kind: str, uid: str, frames: list[int] | None = None) -> Dataset:
-    reference = item(ReferencedSOPClassUID=kind, ReferencedSOPInstanceUID=uid)
-    if frames:
-        reference.ReferencedFrameNumber = frames
-    return reference
-
-
 def _images(source: Source) -> list[Dataset]:
-    return [_instance(*image, frames) for image, frames in source.images.items()]
+    return [reference(*image, frames) for image, frames in source.images.items()]
 
 
 def _matrix(matrix_lps: np.ndarray) -> list[Dataset]:

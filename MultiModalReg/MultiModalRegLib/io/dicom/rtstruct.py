@@ -215,10 +215,18 @@ def _drawing(structure: Structure, source: Source, images: list[bytes], planes: 
     parts = [
         encoded(ROIDisplayColor=list(structure.colour)) if structure.colour else b"",
         element("ContourSequence", sequence(contours)) if contours else b"",
-        planes if structure.region and not structure.lines else b"",
+        planes if _hides_its_spacing(structure) else b"",
         encoded(ReferencedROINumber=structure.number),
     ]
     return b"".join(parts)
+
+
+def _hides_its_spacing(structure: Structure) -> bool:
+    """Whether its contours alone do not tell how thick their slices are. Only then is that written with them."""
+    if not isinstance(structure.region, Contours) or structure.lines:
+        return False
+    slabs = structure.region.slabs
+    return len(slabs) < 4 or bool((slabs[1:, 0] > slabs[:-1, 2]).any())
 
 
 def _on_slices(region: Contours, source: Source) -> Iterator[tuple[int, np.ndarray]]:
