@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.phantoms.torso import pet_ct_pair
+from MultiModalRegLib.phantoms.torso import pet_ct_pair, phantom
 from MultiModalRegLib.registration.options import SETTINGS
 
 ROOT = Path(__file__).parents[1]
@@ -35,6 +35,14 @@ def test_the_examples_of_checks_and_reports_run(tmp_path, monkeypatch, capsys):
         exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)), names)
     assert capsys.readouterr().out.startswith("good The landmarks agree")
     assert Path("check.html").exists() and Path("case.json").exists()
+
+
+def test_the_example_of_motion_correction_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    mmr.write_time_series([phantom("mr", (32, 24, 28), seed=seed) for seed in range(2)], "bold.nii.gz")
+    page = (ROOT / "docs/motion.md").read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert capsys.readouterr().out.startswith("good") and len(mmr.read_time_series("corrected.nii.gz")) == 2
 
 
 def test_every_option_is_described():

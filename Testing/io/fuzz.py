@@ -66,6 +66,11 @@ def enhanced(folder, syntax=None):
     return samples.dicom_file(scanner.compressed(dataset, syntax, folder) if syntax else dataset, folder)
 
 
+def time_series(folder, name):
+    mmr.write_time_series([mmr.Volume(noise((3, 2, 2), seed), np.eye(4)) for seed in range(3)], folder / name)
+    return folder / name
+
+
 SEEDS = {
     "nrrd": [lambda f: samples.by_itk(f / "v.nrrd"), lambda f: samples.by_itk(f / "v.nhdr", True)],
     "metaimage": [lambda f: samples.by_itk(f / "v.mha"), lambda f: samples.by_itk(f / "v.mhd", True)],
@@ -96,6 +101,7 @@ SEEDS = {
         partial(structures.segmentation, kind=kind, delimited=kind == "FRACTIONAL")
         for kind in ("BINARY", "FRACTIONAL", "LABELMAP")
     ],
+    "series": [partial(time_series, name=name) for name in ("v.nii", "v.nii.gz", "v.seq.nrrd")],
     "layers": [structures.layers],
     "dose": [structures.dose],
     "undo": [lambda f: samples.undo(f / "v.undo")],
@@ -106,7 +112,11 @@ SEEDS = {
     ],
     **transform_samples.SEEDS,
 }
-READERS = {"points": lambda path: (points := read_points(path)).text_with(points.ras), "undo": mmr.read_undo}
+READERS = {
+    "series": lambda path: list(mmr.read_time_series(path)),
+    "points": lambda path: (points := read_points(path)).text_with(points.ras),
+    "undo": mmr.read_undo,
+}
 READERS |= dict.fromkeys(("rtstruct", "seg", "layers"), structures.use)
 READERS |= dict.fromkeys(transform_samples.SEEDS, transform_samples.use)
 
