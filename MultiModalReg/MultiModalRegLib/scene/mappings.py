@@ -41,16 +41,18 @@ class VtkWarp(Transform):
         self.vtk.Update()
         try:
             part = _part_of(self.vtk)
-            return part and transform_of(Inverted(part) if self.vtk.GetInverseFlag() else part)
+            if part is None:
+                return None
+            return transform_of(Inverted(part) if self.vtk.GetInverseFlag() else part)
         except InputError:  # A flat lattice, or too few landmarks.
             return None
 
     @property
     def domain(self) -> Volume | None:
-        return self.equivalent and self.equivalent.domain
+        return self.equivalent.domain if self.equivalent else None
 
     def warp(self) -> Warp | None:
-        return self.equivalent and self.equivalent.warp()
+        return self.equivalent.warp() if self.equivalent else None
 
     def parts(self, like: Volume | None = None) -> list[Part]:
         return self.equivalent.parts(like) if self.equivalent else super().parts(like)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 from pydicom.uid import UID, DeformableSpatialRegistrationStorage, SpatialRegistrationStorage
 
 from ...errors import InputError
@@ -68,7 +69,7 @@ def _dataset(path: Path) -> Dataset:
         )
     # pydicom takes what there is of an element that was cut short.
     for raw in map(dataset.get_item, dataset.keys()):
-        if raw.is_raw and raw.length not in (len(raw.value or b""), 0xFFFFFFFF):
+        if isinstance(raw, RawDataElement) and raw.length not in (len(raw.value or b""), 0xFFFFFFFF):
             raise EOFError("it ends within an element")
     return dataset
 

@@ -137,12 +137,7 @@ def _parts(file: _Parameters) -> list[Part]:
         columns = file.numbers("MatrixTranslation", 12).reshape(4, 3).T
         return [_centred(file, columns[:, :3], columns[:, 3])]
     if kind == "SplineKernelTransform" and file.text("SplineKernelType", "ThinPlateSpline") == "ThinPlateSpline":
-        sources = file.numbers("FixedImageLandmarks", len(numbers) // 3 * 3)
-        ends = (
-            points.reshape(-1, 3) * LPS_SIGNS for points in (sources, file.numbers("TransformParameters", len(sources)))
-        )
-        # elastix adds its factor where a stiffness is subtracted.
-        return [Plate(*ends, -float(file.numbers("SplineRelaxationFactor", 1, "0")[0]))]
+        return [_plate(file, len(numbers) // 3)]
     raise InputError(f"Its {kind[:60]} cannot be used. Make a displacement field of it with transformix -def all.")
 
 
@@ -164,6 +159,13 @@ def _fixed_numbers(file: _Parameters, kind: str) -> np.ndarray:
 def _centred(file: _Parameters, linear: np.ndarray, shift: np.ndarray) -> np.ndarray:
     lps = about(file.numbers("CenterOfRotationPoint", 3), linear, shift)
     return checked_matrix(FLIP @ lps @ FLIP, "The transform's matrix")
+
+
+def _plate(file: _Parameters, count: int) -> Plate:
+    names = "FixedImageLandmarks", "TransformParameters"
+    sources, targets = (file.numbers(name, 3 * count).reshape(-1, 3) * LPS_SIGNS for name in names)
+    # elastix adds its factor where a stiffness is subtracted.
+    return Plate(sources, targets, -float(file.numbers("SplineRelaxationFactor", 1, "0")[0]))
 
 
 def _field(file: _Parameters) -> list[Part]:
