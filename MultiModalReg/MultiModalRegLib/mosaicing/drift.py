@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..geometry import motions
-from .graph import gather_derivatives, relative
+from .graph import gather_curvature, gather_gradient, relative
 from .pose_graph import errors
 
 # Keeps the system solvable where a view hangs on nothing, or on a single point.
@@ -34,9 +34,9 @@ def drifts_mm(
     count = len(poses) - 1
     twists = errors(poses, pairs, measured)[..., None]
     precisions = weights[:, None, None] * _squared_motion(shared_points)
-    gradient, curvature = gather_derivatives(
-        len(poses), pairs, relative(poses, pairs), (precisions @ twists)[..., 0], precisions
-    )
+    between = relative(poses, pairs)
+    gradient = gather_gradient(len(poses), pairs, between, (precisions @ twists)[..., 0])
+    curvature = gather_curvature(len(poses), pairs, between, precisions)
     inverse = np.linalg.inv(curvature[1:, :, 1:].reshape(6 * count, -1) + _RIDGE * np.eye(6 * count))
     steps = (inverse @ gradient[1:].ravel()).reshape(count, 6)
     variance = np.mean(np.swapaxes(twists, 1, 2) @ precisions @ twists) / 6

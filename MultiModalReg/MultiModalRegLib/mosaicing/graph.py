@@ -7,6 +7,8 @@ import numpy as np
 
 from ..geometry import motions
 
+_IS_SHIFT = np.arange(6) < 3
+
 
 def forest(count: int, pairs: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the pairs in a maximum spanning forest, and for each view the first view of its component."""
@@ -60,19 +62,24 @@ def closest(nearness: np.ndarray, count: int) -> np.ndarray:
     return np.argwhere(np.triu(chosen | chosen.T, 1))
 
 
-def gather_derivatives(
-    count: int, pairs: np.ndarray, between: np.ndarray, gradients: np.ndarray, curvatures: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """From derivatives for a twist before each pair's motion to those for a twist before each view's pose."""
+def gather_gradient(count: int, pairs: np.ndarray, between: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """From gradients for a twist before each pair's motion to those for a twist before each view's pose."""
+    # The second view feels the opposite force, and the opposite torque about its own centre.
+    turned = gradients.reshape(-1, 2, 3) @ np.swapaxes(between[:, :3, :3], 1, 2)
+    turned[:, 1] += (motions.cross_matrix(between[:, :3, 3]) @ turned[:, 0, :, None])[..., 0]
+    firsts, seconds = pairs.T[:, None] == np.arange(count)[:, None]
+    return firsts @ gradients - seconds @ turned.reshape(-1, 6)
+
+
+def gather_curvature(count: int, pairs: np.ndarray, between: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+    """As ``gather_gradient``, for second derivatives. The result has the shape (views, 6, views, 6)."""
     chain = np.stack([np.broadcast_to(np.eye(6), curvatures.shape), -motions.adjoint(motions.inverse(between))], 1)
-    back = np.swapaxes(chain, -1, -2)
-    gradient, curvature = np.zeros((count, 6)), np.zeros((count, count, 6, 6))
-    np.add.at(gradient, pairs, (back @ gradients[:, None, :, None])[..., 0])
-    blocks = (back @ curvatures[:, None])[:, :, None] @ chain[:, None]
+    blocks = (np.swapaxes(chain, -1, -2) @ curvatures[:, None])[:, :, None] @ chain[:, None]
+    curvature = np.zeros((count, count, 6, 6))
     np.add.at(curvature, (pairs[:, :, None], pairs[:, None, :]), blocks)
-    return gradient, curvature.transpose(0, 2, 1, 3)
+    return curvature.transpose(0, 2, 1, 3)
 
 
 def twist_scale(radius_mm: float | np.ndarray) -> np.ndarray:
     """Factors that turn a twist into the millimetres by which it moves a view of the given radius."""
-    return np.where(np.arange(6) < 3, 1.0, np.asarray(radius_mm)[..., None])
+    return np.where(_IS_SHIFT, 1.0, np.asarray(radius_mm)[..., None])

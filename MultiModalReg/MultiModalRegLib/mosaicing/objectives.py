@@ -1,8 +1,9 @@
 """Measures of many views at once, as functions of their poses. Higher is better."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ..compute.source import constant, rows, struct
 from ..geometry import motions
 from ..measures.ascent import Ascent, Optima, Tables, optimise_among
 from ..measures.measures import MEASURES, Measure
-from .graph import gather_derivatives, relative, twist_scale
+from .graph import gather_curvature, gather_gradient, relative, twist_scale
 
 _STACK_KINDS = {
     "voxel-variance": "STACK_VARIANCE",
@@ -20,6 +21,8 @@ _STACK_KINDS = {
 }
 CONGEALING_WINDOW = 0.1
 _CHUNKS_PER_LAUNCH = 4096
+Derivatives = tuple[float, np.ndarray, Callable[[], np.ndarray]]
+"""The value, the gradient (views, 6), and a call that estimates the curvature (views, 6, views, 6) up to a factor."""
 
 
 class Objective(ABC):
@@ -30,8 +33,8 @@ class Objective(ABC):
         """For sets of poses, of shape (sets, views, 4, 4)."""
 
     @abstractmethod
-    def derivatives(self, poses: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The value, the gradient (views, 6), and an estimate of the curvature (views, 6, views, 6) up to a factor."""
+    def derivatives(self, poses: np.ndarray) -> Derivatives:
+        """At one set of poses."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +63,18 @@ class PairSum(Objective):
         values[needed] = found
         return values @ self.weights
 
-    def derivatives(self, poses: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    def derivatives(self, poses: np.ndarray) -> Derivatives:
         between = relative(poses, self.pairs)
         found = self._measured(np.arange(len(self.pairs)), between)
         assert found.gradients is not None and found.curvatures is not None
         scale = twist_scale(self.tables.radii_mm[self.sources])
         weighted = self.weights[:, None] * scale
-        gradients, curvatures = (
-            weighted * found.gradients[:, :6],
-            weighted[..., None] * found.curvatures * scale[:, None],
-        )
-        return float(found.values @ self.weights), *gather_derivatives(
-            len(poses), self.pairs, between, gradients, curvatures
+        gradient = gather_gradient(len(poses), self.pairs, between, weighted * found.gradients[:, :6])
+        curvatures = weighted[..., None] * found.curvatures * scale[:, None]
+        return (
+            float(found.values @ self.weights),
+            gradient,
+            partial(gather_curvature, len(poses), self.pairs, between, curvatures),
         )
 
     def _measured(self, which: np.ndarray, between: np.ndarray) -> Optima:
@@ -102,7 +105,6 @@ class VoxelWise(Objective):
         others = self._pairs[:, 0] != members
         sources = np.repeat(np.arange(len(groups)), self._lengths)[others]
         self._guide = PairSum(tables, self._pairs[others], sources, members[others], sizes[sources], MEASURES["ssd"])
-        self._curvature: np.ndarray | None = None
 
     def sums(self, between: np.ndarray) -> np.ndarray:
         """The kernel's sums (sets, groups, 9), for each set's motions from a group's samples to its members."""
@@ -132,7 +134,7 @@ class VoxelWise(Objective):
     def values(self, poses: np.ndarray) -> np.ndarray:
         return self._value(self.sums(relative(poses, self._pairs)))
 
-    def derivatives(self, poses: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    def derivatives(self, poses: np.ndarray) -> Derivatives:
         sums = self.sums(relative(poses[None], self._pairs))[0]
         gradient = np.zeros((len(poses), 6))
         # Moving the view is moving the samples through it the other way, and the value is minus the cost.
@@ -143,9 +145,7 @@ class VoxelWise(Objective):
             to_views = np.swapaxes(motions.adjoint(poses[self._owners]), 1, 2)
             excess = np.linalg.solve(to_views, gradient[self._owners, :, None]).sum(axis=0)
             gradient[self._owners] -= (to_views @ excess)[..., 0] * (self._sizes / self._sizes.sum())[:, None]
-        if self._curvature is None:
-            self._curvature = self._guide.derivatives(poses)[2]
-        return float(self._value(sums)), gradient, self._curvature
+        return float(self._value(sums)), gradient, lambda: self._guide.derivatives(poses)[2]()
 
     def _value(self, sums: np.ndarray) -> np.ndarray:
         return -np.where(sums[..., 2] > 0, sums[..., 1] / np.maximum(sums[..., 2], 1), 1) @ self._sizes

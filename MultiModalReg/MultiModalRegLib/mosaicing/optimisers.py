@@ -1,5 +1,6 @@
 """Optimisers of an objective over the poses of some views."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -50,7 +51,7 @@ class PoseProblem:
 
 
 def _longest(step: np.ndarray) -> float:
-    return float(np.linalg.norm(step.reshape(-1, 6), axis=1).max())
+    return math.sqrt(np.square(step).reshape(-1, 6).sum(axis=1).max())
 
 
 def gauss_newton(problem: PoseProblem, poses: np.ndarray, ascent: Ascent) -> np.ndarray:
@@ -64,10 +65,10 @@ def gauss_newton(problem: PoseProblem, poses: np.ndarray, ascent: Ascent) -> np.
         free = free[1:]
         problem = replace(problem, free=free)
     scale = np.tile(twist_scale(problem.radius_mm), len(free))
-    value, gradient, curvature = problem.objective.derivatives(poses)
+    value, gradient, curvature_of = problem.objective.derivatives(poses)
     problem.history.append(value)
     gradient = gradient[free].ravel() / scale
-    curvature = curvature[free][:, :, free].reshape(len(scale), -1) / scale / scale[:, None]
+    curvature = curvature_of()[free][:, :, free].reshape(len(scale), -1) / scale / scale[:, None]
     if not np.trace(curvature) > 0 or not gradient.any():
         return poses
     ridge = CONTROL.ridge * np.trace(curvature) / len(scale)

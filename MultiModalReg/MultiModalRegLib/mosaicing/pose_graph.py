@@ -6,7 +6,7 @@ import numpy as np
 
 from ..geometry import motions
 from ..geometry.pose_distance import PoseDistance
-from .graph import chained, components, forest, gather_derivatives, relative, twist_scale
+from .graph import chained, components, forest, gather_curvature, gather_gradient, relative, twist_scale
 
 
 def errors(poses: np.ndarray, pairs: np.ndarray, measured: np.ndarray) -> np.ndarray:
@@ -25,9 +25,9 @@ def _step(
     slopes[:, 3:, 3:] += turn
     slopes[:, :3, 3:] += shift
     weighted = np.swapaxes(slopes, 1, 2) @ precisions
-    gradient, curvature = gather_derivatives(
-        len(poses), pairs, relative(poses, pairs), (weighted @ twists[..., None])[..., 0], weighted @ slopes
-    )
+    between = relative(poses, pairs)
+    gradient = gather_gradient(len(poses), pairs, between, (weighted @ twists[..., None])[..., 0])
+    curvature = gather_curvature(len(poses), pairs, between, weighted @ slopes)
     side = 6 * np.count_nonzero(free)
     steps = np.zeros((len(poses), 6))
     steps[free] = -np.linalg.solve(curvature[free][:, :, free].reshape(side, side), gradient[free].ravel()).reshape(

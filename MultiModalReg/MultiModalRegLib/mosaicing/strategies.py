@@ -79,8 +79,11 @@ class Refinement:
 
     @property
     def _stages(self) -> Sequence[PyramidStep]:
-        """The search has done the work of the coarser levels."""
-        return [stage for stage in SCHEDULE.pyramid if self.options.search == "local" or stage.level == FINE]
+        """The search has done the work of the coarser levels. From there, derivatives need no run on few samples."""
+        if self.options.search == "local":
+            return SCHEDULE.pyramid
+        fine = [stage for stage in SCHEDULE.pyramid if stage.level == FINE]
+        return fine[-1:] if self.options.optimiser == "gauss-newton" else fine
 
     @property
     def _measure(self) -> Measure:

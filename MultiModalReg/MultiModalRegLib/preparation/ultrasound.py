@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -41,10 +41,9 @@ def _twin_of(like: Scan, volume: Volume, name: str, padding: float) -> Scan | No
     turn = frame_to_ras[:3, :3]
     if volume.array.shape != like.volume.array.shape or np.abs(turn.T @ turn - np.eye(3)).max() > 1e-5:
         return None
-    probes = tuple(probe_indices(volume.array.shape))
-    values = volume.array[probes]
+    values = _probed(volume.array)
     kept = measured(values, padding)
-    differing = np.count_nonzero(kept != measured(like.volume.array[probes], padding))
+    differing = np.count_nonzero(kept != measured(_probed(like.volume.array), padding))
     if (
         np.linalg.det(turn) < 0
         or differing >= _OTHER_OUTLINE * np.count_nonzero(kept)
@@ -52,6 +51,15 @@ def _twin_of(like: Scan, volume: Volume, name: str, padding: float) -> Scan | No
     ):
         return None
     return replace(like, name=name, volume=volume, values=values[kept].astype(np.float32), frame_to_ras=frame_to_ras)
+
+
+def _probed(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1)[_flat_probes(array.shape)]
+
+
+@lru_cache(maxsize=4)
+def _flat_probes(shape: tuple[int, ...]) -> np.ndarray:
+    return np.ravel_multi_index(tuple(probe_indices(shape)), shape)
 
 
 def stacks_of(scans: Sequence[Scan]) -> Iterator[list[Scan]]:
