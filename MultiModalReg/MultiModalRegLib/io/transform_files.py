@@ -88,6 +88,7 @@ def _read_text(path: Path, fixed: Volume | None, moving: Volume | None) -> list[
 
 def _unknown() -> InputError:
     return InputError(
-        "The file is truncated or is not a transform from ITK, Slicer, ANTs, elastix or FSL, nor a DICOM registration.",
+        "The file is truncated or is not a transform from ITK, Slicer, ANTs, elastix or FSL, nor a DICOM registration. "
+        "A transform in text must be saved as UTF-8, with decimal points.",
         public="It is truncated, or is not a transform that can be read.",
     )
