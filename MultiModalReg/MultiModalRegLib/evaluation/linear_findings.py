@@ -94,11 +94,12 @@ def _rival_sentence(rival_mm: float, choice: Choice, start: str) -> str:
 
 def _looks_like_two_subjects(recipe: Recipe, match: Match) -> bool:
     """Two subjects share their symmetry and little else. Bent anatomy hides its asymmetry too, but keeps its detail."""
-    if not recipe.detailed or match.choice.mirrored:
+    structural = not {recipe.fixed_modality, recipe.moving_modality} & {"PT", "NM", "US"}
+    if not (recipe.same_subject and structural) or recipe.ambiguity or match.choice.mirrored:
         return False
     if match.detail < THRESHOLDS.least_detail:
         return match.choice.mirror_margin < 2 * THRESHOLDS.asymmetry
-    return match.choice.mirror_margin < THRESHOLDS.asymmetry and not recipe.deformable
+    return match.choice.mirror_margin < THRESHOLDS.asymmetry and not (recipe.deformable and recipe.detailed)
 
 
 def choice_findings(fit: LinearFit, model: str) -> Iterator[Finding]:

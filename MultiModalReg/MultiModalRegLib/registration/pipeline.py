@@ -1,8 +1,6 @@
 """The default method, from a prepared pair to a result. Each stage takes values and returns one."""
 
 from dataclasses import dataclass, replace
-from importlib import import_module
-from typing import Any
 
 import numpy as np
 
@@ -129,8 +127,3 @@ def result_of(
 def _continued(problem: Problem, transform: Transform) -> Transform:
     """From the problem's moving scan on to the user's."""
     return transform if problem.onward is None else problem.onward @ transform
-
-
-def register(*volumes: Any, **keywords: Any) -> Result:
-    """``presets.register``, for callers that have yet to import it from there."""
-    return import_module("..presets", __package__).register(*volumes, **keywords)

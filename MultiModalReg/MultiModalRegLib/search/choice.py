@@ -27,8 +27,10 @@ class ChoiceThresholds:
     """Where no linear pose fits throughout, optima within this share of the radius are compromises of one match."""
     plausible_overlap: tuple[float, float] = (0.12, 0.5)
     """A start with less than this share of the best overlap is no evidence; without and with full ambiguity."""
-    mirror_margin: tuple[float, float] = (0.07, 0.4)
+    mirror_margin: tuple[float, float] = (0.04, 0.4)
     """By which a mirror image must beat every proper pose to question a header; without and with full ambiguity."""
+    subject_factor: float = 3.0
+    """Of that margin between two subjects, of whom one may well resemble the other's mirror image."""
     decisive_margin: float = 0.3
     """Wrong optima come in clusters of like scores, so one that leads all distant poses by this is not among them."""
 
@@ -59,6 +61,7 @@ class Candidates:
     """Whether only the start's own optima may be chosen."""
     loose: bool = False
     """Whether the scans differ in shape."""
+    same_subject: bool = True
     comparable_gaps: bool = True
     """Whether the evidence is on the scale of the gaps, as it is if two measures confirm each other."""
 
@@ -124,7 +127,7 @@ def select_pose(candidates: Candidates, thresholds: ChoiceThresholds = THRESHOLD
         rival=rival,
         margin=lead(chosen, rival),
         mirror_margin=mirror_margin,
-        mirrored=mirror_margin < -graded(*thresholds.mirror_margin) * (2 if candidates.loose else 1),
+        mirrored=mirror_margin < -graded(*thresholds.mirror_margin) * (1 if candidates.same_subject else thresholds.subject_factor),
         guessed=(not vouched and lead(chosen, distant) < thresholds.margin / 2) or unsupported,
         decisive=rival is None and lead(chosen, distant) >= thresholds.decisive_margin * (1 + ambiguity),
     )

@@ -16,7 +16,7 @@ from .refinement import refine
 from .scoring import Scored, candidates_of, chance_near, score_finalists, score_fully
 from .stretch import affine_start, is_supported, tempered
 
-_SETTLED_STRENGTH, _MIRROR_SLACK = 1.5, 0.05
+_SETTLED_STRENGTH = 1.5
 _STEADIER = 2.5
 _AGREEING_CELLS = 1.5
 
@@ -96,9 +96,9 @@ def find_match(prior: Prior, report: Progress, hints: np.ndarray | None = None) 
         more = score_finalists(prior, found, effort.probes, rng)
         finalists = more if finalists is None else finalists.joined(more)
         match = _chosen(prior, finalists, rng)
-        if effort.partial and not _settled(match, pair) and len(ends := search_partial_overlaps(prior)):
+        if effort.partial and not _settled(match) and len(ends := search_partial_overlaps(prior)):
             match = _chosen(prior, finalists.joined(score_fully(prior, ends)), rng)
-        if _settled(match, pair):
+        if _settled(match):
             break
     return match
 
@@ -113,10 +113,9 @@ def _chosen(prior: Prior, finalists: Scored, rng: np.random.Generator) -> Match:
     return Match(pose, rival, float(value / chance_near(prior.pair, pose, rng)), detail, candidates.same_mm, choice)
 
 
-def _settled(match: Match, pair: Pair) -> bool:
+def _settled(match: Match) -> bool:
     """A mirror image that fits better shows that a better match than the chosen one can be had."""
-    mirror_slack = _MIRROR_SLACK if pair.recipe.loose else 0
-    return match.choice.decisive and match.strength >= _SETTLED_STRENGTH and match.choice.mirror_margin > -mirror_slack
+    return match.choice.decisive and match.strength >= _SETTLED_STRENGTH and not match.choice.mirrored
 
 
 def _fit(prior: Prior, match: Match, metric: str, report: Progress) -> LinearFit:

@@ -119,6 +119,7 @@ def candidates_of(prior: Prior, finalists: Scored) -> Candidates:
         ambiguity=pair.recipe.ambiguity,
         local=pair.recipe.local,
         loose=pair.recipe.loose,
+        same_subject=pair.recipe.same_subject,
         comparable_gaps=pair.recipe.confirming_metric is not None,
     )
 
