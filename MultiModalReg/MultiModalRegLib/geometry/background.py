@@ -1,6 +1,5 @@
 """What surrounds the subject in a scan: padding that was never measured, and the real background."""
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -12,6 +11,7 @@ _PROBE_VOXELS = 1 << 13
 _PROBE_LINES = 16
 _LARGE_VOXELS = 1 << 24  # Longer lines give as many voxels from fewer of them.
 _DEPTH = 4
+FEWEST_VALUES = 16
 
 
 @cache
@@ -47,43 +47,33 @@ def detect_padding(array: np.ndarray, bundles: list[np.ndarray] | None = None) -
     The lowest value is not enough: air in CT and thresholded background in MR are constant too, and their outline
     is anatomy. But they rise gradually into the subject, or flicker with noise, and padding stops dead.
     """
-    border = border_value(bundles or probe_lines(array))
+    bundles = bundles or probe_lines(array)
+    if (value := border_value(bundles)) is None:
+        return None
+    others = [(lines != value) & np.isfinite(lines) for lines in bundles]
+    kinds = np.unique(np.concatenate([lines[other][::7][:256] for lines, other in zip(bundles, others, strict=True)]))
+    # A drawn phantom or a label map has hard edges as well, but few values.
+    if len(kinds) < FEWEST_VALUES:
+        return None
+    below_air = value < AIR_HU - 100 and value < kinds[0]
     # A subject that floats in a constant surround is an outline, not a cut, however sharp.
-    return border.value if border and (border.below_air or (border.abrupt and border.tight)) else None
+    if not below_air and np.median([_span(other.any(axis=0)) for other in others]) <= 0.85:
+        return None
+    entries = np.concatenate([_abrupt_entries(way, value) for lines in bundles for way in (lines, lines[:, ::-1])])
+    return value if entries.size >= 10 and (below_air or entries.mean() > 0.6) else None
 
 
-@dataclass(frozen=True)
-class Border:
-    """A constant at the border of a scan."""
-
-    value: float
-    abrupt: bool
-    """Whether it mostly ends at once, at a level that then holds."""
-    tight: bool
-    """Whether the other voxels reach nearly from side to side."""
-    below_air: bool
-
-
-def border_value(bundles: list[np.ndarray]) -> Border | None:
+def border_value(bundles: list[np.ndarray]) -> float | None:
     """The commonest value at the ends of a scan's probe lines, if it is common."""
     ends = np.concatenate([lines[:, [0, -1]].ravel() for lines in bundles])
     values, counts = np.unique(ends[np.isfinite(ends)], return_counts=True)
-    if not counts.size or counts.max() < 0.02 * ends.size:
-        return None
-    value = float(values[counts.argmax()])
-    abrupt, spans, kinds = [], [], set()
-    for lines in bundles:
-        other = (lines != value) & np.isfinite(lines)
-        reached = np.flatnonzero(other.any(axis=0))
-        spans.append((np.ptp(reached) + 1) / lines.shape[1] if reached.size else 0)
-        kinds.update(lines[other][::7][:256].tolist())
-        abrupt += [_abrupt_entries(lines - value), _abrupt_entries(lines[:, ::-1] - value)]
-    entries = np.concatenate(abrupt)
-    # A drawn phantom or a label map has hard edges as well, but few values.
-    if entries.size < 10 or len(kinds) < 16:
-        return None
-    below_air = value < AIR_HU - 100 and value < min(kinds)
-    return Border(value, bool(entries.mean() > 0.6), bool(np.median(spans) > 0.85), below_air)
+    return float(values[counts.argmax()]) if counts.size and counts.max() >= 0.02 * ends.size else None
+
+
+def _span(marked: np.ndarray) -> float:
+    """The share of a line from its first marked place to its last."""
+    places = np.flatnonzero(marked)
+    return (places[-1] - places[0] + 1) / len(marked) if places.size else 0
 
 
 def has_flat_faces(bundles: list[np.ndarray]) -> bool:
@@ -118,11 +108,11 @@ def probe_lines(array: np.ndarray) -> list[np.ndarray]:
     return bundles
 
 
-def _abrupt_entries(lines: np.ndarray) -> np.ndarray:
-    """For each line that starts at zero and leaves it: whether it jumps at once to a level that it then keeps."""
-    entry = (lines != 0).argmax(axis=1)
+def _abrupt_entries(lines: np.ndarray, value: float) -> np.ndarray:
+    """For each line that starts at the value and leaves it: whether it jumps at once to a level that it then keeps."""
+    entry = (lines != value).argmax(axis=1)
     usable = np.flatnonzero((entry > 0) & (entry + _DEPTH <= lines.shape[1]))
-    after = np.abs(lines[usable[:, None], entry[usable, None] + np.arange(_DEPTH)])
+    after = np.abs(lines[usable[:, None], entry[usable, None] + np.arange(_DEPTH)] - value)
     return (after > 0).all(axis=1) & (after[:, 0] >= 0.6 * after[:, 1:].mean(axis=1))
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..compute import Workspace
+from ..compute import Buffer, Workspace
 from ..compute.source import constant, matrix_of, record, rows, struct
 from ..preparation.pyramid import Level
 from ..preparation.samples import Samples
@@ -87,54 +89,54 @@ def optimise_among(
     tables: Tables, sources: ArrayLike, targets: ArrayLike, poses: np.ndarray, measure: Measure, ascent: Ascent
 ) -> Optima:
     """``optimise`` in one launch for poses that each name their source and target by index."""
-    workspace = tables.workspace
-    candidates = np.zeros(len(poses), struct("Candidate"))
-    candidates["source"], candidates["target"], candidates["pose"] = sources, targets, rows(poses)
+    workspace, count = tables.workspace, len(poses)
     chunks = -(-tables.count // constant("CHUNK"))
-    gradients = histories = curvatures = None
+    alone = chunks == 1 and not ascent.affine
+    # All that goes to the device and back travels in one block, since each transfer costs a wait.
+    block = np.zeros(1, _block_layout(count, alone))
+    candidates = block["candidates"][0]
+    candidates["source"], candidates["target"], candidates["pose"] = sources, targets, rows(poses)
+    if not alone:
+        block["states"]["trial"] = candidates["pose"]
     with workspace.scope():
-        table = workspace.upload(candidates)
-        common = {
-            "sources": tables.sources,
-            "targets": tables.targets,
-            "candidates": table,
-            "measure": _record_of(measure),
-            "ascent": ascent.record,
-        }
-        if chunks == 1 and not ascent.affine:
-            workspace.launch("optimise_alone", len(poses), **common)
+        buffer = workspace.upload(block)
+        arguments = _addresses(buffer) | {"sources": tables.sources, "targets": tables.targets}
+        arguments |= {"measure": _record_of(measure), "ascent": ascent.record}
+        if alone:
+            workspace.launch("optimise_alone", count, **arguments)
         else:
-            start = np.zeros(len(poses), struct("AscentState"))
-            start["trial"] = candidates["pose"]
-            states = workspace.upload(start)
-            history = workspace.empty((len(poses), constant("MAX_STEPS")), np.float32)
-            teams, cells = len(poses) * chunks, constant("MAX_CELLS")
-            workspace.launch(
-                "optimise_shared",
-                teams,
-                2 * ascent.steps,
-                chunks=chunks,
-                states=states,
-                histories=history,
-                slopes=workspace.empty((len(poses), cells), np.float32),
-                traces=workspace.empty(teams, struct("Trace")),
-                counts=workspace.empty((teams, cells), np.int32),
-                sums=workspace.empty((teams, constant("MAX_SUMS")), np.float32),
-                **common,
-            )
-            ended, side = workspace.download(states), ascent.parameters
-            gradients, histories = ended["gradient"], workspace.download(history)
-            curvatures = ended["curvature"][:, : side * side].reshape(-1, side, side)
-        candidates = workspace.download(table)
-    return Optima(
-        matrix_of(candidates["pose"]),
-        candidates["value"].astype(np.float64),
-        candidates["pairs"].astype(np.float64) / tables.count,
-        candidates["steps"],
-        gradients,
-        histories,
-        curvatures,
+            scratch = _addresses(workspace.empty(1, _scratch_layout(count, chunks)))
+            workspace.launch("optimise_shared", count * chunks, 2 * ascent.steps, chunks=chunks, **arguments, **scratch)
+        workspace.read(buffer, block)
+    values, overlaps = candidates["value"].astype(np.float64), candidates["pairs"].astype(np.float64) / tables.count
+    found = matrix_of(candidates["pose"]), values, overlaps, candidates["steps"]
+    if alone:
+        return Optima(*found)
+    states, side = block["states"][0], ascent.parameters
+    curvatures = states["curvature"][:, : side * side].reshape(-1, side, side)
+    return Optima(*found, states["gradient"], block["histories"][0], curvatures)
+
+
+def _block_layout(count: int, alone: bool) -> np.dtype:
+    more = [("states", struct("AscentState"), (count,)), ("histories", np.float32, (count, constant("MAX_STEPS")))]
+    return np.dtype([("candidates", struct("Candidate"), (count,)), *([] if alone else more)])
+
+
+def _scratch_layout(count: int, chunks: int) -> np.dtype:
+    teams, cells = count * chunks, constant("MAX_CELLS")
+    return np.dtype(
+        [
+            ("traces", struct("Trace"), (teams,)),
+            ("slopes", np.float32, (count, cells)),
+            ("counts", np.int32, (teams, cells)),
+            ("sums", np.float32, (teams, constant("MAX_SUMS"))),
+        ]
     )
+
+
+def _addresses(buffer: Buffer) -> dict[str, Any]:
+    """Of each field of a buffer that holds one struct."""
+    return {name: buffer.address + field[1] for name, field in (buffer.dtype.fields or {}).items()}
 
 
 def derivatives_along(poses: np.ndarray, changes: np.ndarray, gradients: np.ndarray, radius_mm: float) -> np.ndarray:
@@ -145,6 +147,7 @@ def derivatives_along(poses: np.ndarray, changes: np.ndarray, gradients: np.ndar
     return (steps * gradients[:, None]).sum(axis=2)
 
 
+@lru_cache(64)
 def _record_of(measure: Measure) -> np.ndarray:
     chosen = record("ChosenMeasure", kind=constant(measure.kernel))
     chosen["settings"][: len(measure.settings)] = measure.settings

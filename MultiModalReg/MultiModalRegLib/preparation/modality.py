@@ -7,6 +7,7 @@ from ..geometry.volume import Volume
 
 _SYNONYMS = {"IVUS": "US"}
 _RUN = 8
+_HOT_SPOT = 4.5  # Fat and fluid in an MR stay under so many times the tissue's value.
 
 
 def modality_of(volume: Volume, bundles: list[np.ndarray]) -> str:
@@ -14,14 +15,14 @@ def modality_of(volume: Volume, bundles: list[np.ndarray]) -> str:
     if volume.modality:
         return _SYNONYMS.get(volume.modality, volume.modality)
     values = volume.array[tuple(probe_indices(volume.array.shape))].astype(np.float64)
-    values = values[np.isfinite(values)]
-    if not values.size or values.min() == values.max():
+    values = np.sort(values[np.isfinite(values)])
+    if not values.size or values[0] == values[-1]:
         return "MR"
-    low, high = np.percentile(values, [1, 99.8])
+    low, high = values[len(values) // 100], values[-1 - len(values) // 500]
     if _in_hounsfield_units(values, low, high):
         return "CT"
     bright = values[values > values.mean()]
-    tissue = float(np.median(bright))
+    tissue = float(bright[len(bright) // 2]) if bright.size else 0.0
     if low < -0.05 * high or tissue <= 0:
         return "MR"
     if volume.size.min() > 2 * _RUN and _is_fan_of_speckle(bundles, tissue):
@@ -39,26 +40,29 @@ def _is_emission_scan(volume: Volume, bundles: list[np.ndarray], peak: float) ->
 
     ``peak`` is the highest values as a multiple of the tissue's.
     """
+    if peak <= _HOT_SPOT and np.median(volume.spacing_mm) < 2:
+        return False
     slopes = [np.nan_to_num(np.diff(lines), posinf=0, neginf=0) for lines in bundles]
     continued = [(each[:, 1:] * each[:, :-1]).sum() / max(np.square(each).sum(), 1e-300) for each in slopes]
-    if peak > 4.5:
-        return bool(np.mean(continued) > 0.2)
-    return bool(np.mean(continued) > 0.4 and np.median(volume.spacing_mm) >= 2)
+    return bool(np.mean(continued) > (0.2 if peak > _HOT_SPOT else 0.4))
 
 
 def _is_fan_of_speckle(bundles: list[np.ndarray], tissue: float) -> bool:
     """An extracted organ lies among zeros too, but is round and has little grain."""
     if any((lines < 0).any() or not 0.25 < np.mean(lines == 0) < 0.97 for lines in bundles):
         return False
+    flat = has_flat_faces([lines > tissue / 4 for lines in bundles])
+    # A cone has no flat side, so its speckle must be unsmoothed, and begin at once.
+    if not flat and not _begins_at_once(bundles):
+        return False
     # Speckle has the same grain along every axis, and slices do not.
     grains = [_grain(lines, tissue / 10) for lines in bundles]
-    if not 0.03 < max(grains) < 1.6 * min(grains):
-        return False
-    if has_flat_faces([lines > tissue / 4 for lines in bundles]):
-        return True
-    # A cone has no flat side, so its speckle must be unsmoothed, and begin at once.
+    return max(grains) < 1.6 * min(grains) and min(grains) > (0.02 if flat else 0.15)
+
+
+def _begins_at_once(bundles: list[np.ndarray]) -> bool:
     entries = np.concatenate([_starts_at_once(way) for lines in bundles for way in (lines, lines[:, ::-1])])
-    return bool(min(grains) > 0.15 and entries.size >= 100 and entries.mean() >= 0.6)
+    return bool(entries.size >= 100 and entries.mean() >= 0.6)
 
 
 def _starts_at_once(lines: np.ndarray) -> np.ndarray:

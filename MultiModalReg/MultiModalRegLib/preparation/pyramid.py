@@ -127,6 +127,7 @@ def filtered(workspace: Workspace, source: Buffer, axis: int, first: np.ndarray,
     inner, length, outer = math.prod(size[:axis]), size[axis], math.prod(size[axis + 1 :])
     size[axis] = len(first)
     voxels = workspace.empty(tuple(size[::-1]), np.int16)
+    taps = workspace.upload(np.concatenate([first[None], weights.view(np.int32)]))
     workspace.launch(
         "shrink",
         teams_for_rows(outer * len(first), inner) if axis else teams_for_rows(outer, len(first)),
@@ -134,8 +135,8 @@ def filtered(workspace: Workspace, source: Buffer, axis: int, first: np.ndarray,
         outer=outer,
         length=length,
         inner=inner,
-        first=workspace.upload(first),
-        weights=workspace.upload(weights),
+        first=taps,
+        weights=taps.part(1),
         taps=len(weights),
         new_length=len(first),
         out=voxels,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..geometry.background import border_value, has_flat_faces
+from ..geometry.background import FEWEST_VALUES, border_value, has_flat_faces
 from ..geometry.matrices import affine
 from ..geometry.volume import Volume
 
@@ -48,35 +48,41 @@ class Surround:
 
 def find_surround(volume: Volume, bundles: list[np.ndarray], ct: bool) -> Surround | None:
     """``bundles`` are the volume's probe lines. Measured air is noisy, so in a ``ct`` any constant was put there."""
-    border = border_value(bundles)
-    if border is None or np.mean([np.mean(lines == border.value) for lines in bundles]) < _LEAST_SHARE:
+    value = border_value(bundles)
+    if value is None or np.mean([np.mean(lines == value) for lines in bundles]) < _LEAST_SHARE:
         return None
-    if not (ct or edge_brightness(bundles, border.value, _EDGE_VOXELS) > _EDGE_BRIGHTNESS):
+    if not (ct or edge_brightness(bundles, value, _EDGE_VOXELS) > _EDGE_BRIGHTNESS):
         return None
+    if len(np.unique(bundles[0][::5])) < FEWEST_VALUES:
+        return None  # A drawn phantom or a label map, whose every edge is sharp.
     spans, cuts = [], []
     for axis in range(3):
         slices = np.moveaxis(volume.array, axis, 0)
         rows, columns = (-(-count // _PROBES_ACROSS) for count in slices.shape[1:])
-        areas = (slices[:, rows // 2 :: rows, columns // 2 :: columns] != border.value).mean(axis=(1, 2))
+        areas = (slices[:, rows // 2 :: rows, columns // 2 :: columns] != value).mean(axis=(1, 2))
         if np.count_nonzero(areas) < 2:
             return None
         (first, first_cut), (after, after_cut) = _leading(areas), _leading(areas[::-1])
         spans.append(slice(first, len(areas) - after))
         cuts.append(slice(first_cut, len(areas) - after_cut))
-    outline = not has_flat_faces([each != border.value for each in bundles])
+    outline = not has_flat_faces([each != value for each in bundles])
     content_mm3 = areas.mean() * volume.array.size * abs(np.linalg.det(volume.ijk_to_ras))
-    return Surround(border.value, outline, (spans[0], spans[1], spans[2]), (cuts[0], cuts[1], cuts[2]), content_mm3)
+    return Surround(value, outline, (spans[0], spans[1], spans[2]), (cuts[0], cuts[1], cuts[2]), content_mm3)
 
 
 def edge_brightness(bundles: list[np.ndarray], surround: float, depth: int) -> float:
     """What lines show so many voxels after they leave the surround, as a share of what tissue shows."""
-    bundles, entered = [np.nan_to_num(lines - surround) for lines in bundles], []
-    for lines in (way for each in bundles for way in (each, each[:, ::-1])):
-        entries = (lines != 0).argmax(axis=1)
-        usable = np.flatnonzero((entries > 0) & (entries + depth < lines.shape[1]))
-        entered.append(lines[usable, entries[usable] + depth])
-    edges, content = np.abs(np.concatenate(entered)), np.abs(np.concatenate([each[each != 0] for each in bundles]))
-    return float(np.median(edges) / np.quantile(content, 0.75)) if edges.size else 0.0
+    entered, content = [], []
+    for lines in bundles:
+        inside = lines != surround
+        content.append(lines[inside][::8])
+        for way, marked in ((lines, inside), (lines[:, ::-1], inside[:, ::-1])):
+            entries = marked.argmax(axis=1)
+            usable = np.flatnonzero((entries > 0) & (entries + depth < way.shape[1]))
+            entered.append(way[usable, entries[usable] + depth])
+    edges, tissue = (np.sort(np.abs(np.concatenate(each) - surround)) for each in (entered, content))
+    edges, tissue = edges[np.isfinite(edges)], tissue[np.isfinite(tissue)]
+    return float(edges[len(edges) // 2] / tissue[3 * len(tissue) // 4]) if edges.size and tissue.size else 0.0
 
 
 def _leading(areas: np.ndarray) -> tuple[int, int]:

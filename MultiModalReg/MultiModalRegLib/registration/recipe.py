@@ -74,8 +74,8 @@ def _efforts(local: bool, guided: bool, one_ultrasound: bool, ambiguity: float, 
         first = Effort(near=48, upright=160, turned=0, survivors=1, probes=24)
         return first, Effort(near=48, upright=640, turned=600, survivors=3, probes=24)
     if one_ultrasound:
-        first = Effort(near=192, upright=64, turned=64, survivors=0.25, probes=16)
-        return first, Effort(near=64, upright=136, turned=1100, survivors=0.75, probes=32)
+        first = Effort(near=192, upright=64, turned=64, survivors=0.25, probes=24)
+        return first, Effort(near=64, upright=136, turned=1100, survivors=0.5, probes=0)
     if ambiguity > 0.5:
         return (Effort(near=64, upright=200, turned=1200, survivors=0.8, probes=48),)
     first = Effort(near=32, upright=100, turned=200, survivors=0.2, probes=24)

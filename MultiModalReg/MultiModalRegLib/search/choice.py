@@ -127,7 +127,8 @@ def select_pose(candidates: Candidates, thresholds: ChoiceThresholds = THRESHOLD
         rival=rival,
         margin=lead(chosen, rival),
         mirror_margin=mirror_margin,
-        mirrored=mirror_margin < -graded(*thresholds.mirror_margin) * (1 if candidates.same_subject else thresholds.subject_factor),
+        mirrored=mirror_margin
+        < -graded(*thresholds.mirror_margin) * (1 if candidates.same_subject else thresholds.subject_factor),
         guessed=(not vouched and lead(chosen, distant) < thresholds.margin / 2) or unsupported,
         decisive=rival is None and lead(chosen, distant) >= thresholds.decisive_margin * (1 + ambiguity),
     )

@@ -87,14 +87,13 @@ def _guided(prior: Prior, context: Pair, report: Progress) -> tuple[Prior, np.nd
 
 def find_match(prior: Prior, report: Progress, hints: np.ndarray | None = None) -> Match:
     """Search with ever more effort, until one pose clearly stands out."""
-    pair, rng, efforts = prior.pair, np.random.default_rng(0), prior.pair.recipe.efforts
+    rng, efforts = np.random.default_rng(0), prior.pair.recipe.efforts
     finalists: Scored | None = None
     for number, effort in enumerate(efforts):
         part = report.part(number / len(efforts), (number + 1) / len(efforts))
         found = search(prior, effort, part.part(0, 0.7), hints)
         part(0.7, "Comparing poses")
-        more = score_finalists(prior, found, effort.probes, rng)
-        finalists = more if finalists is None else finalists.joined(more)
+        finalists = score_finalists(prior, found, effort.probes, rng, finalists)
         match = _chosen(prior, finalists, rng)
         if effort.partial and not _settled(match) and len(ends := search_partial_overlaps(prior)):
             match = _chosen(prior, finalists.joined(score_fully(prior, ends)), rng)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..compute import Workspace
 from ..geometry.pose_distance import PoseDistance
-from ..measures.ascent import Ascent, Optima, derivatives_along, optimise
+from ..measures.ascent import Ascent, Optima, Tables, derivatives_along, optimise_among
 from ..measures.measures import Measure, MutualInformation
 from ..preparation.prepared import PreparedScan, prepare
 from ..preparation.scan import Scan
@@ -30,6 +30,7 @@ class Pair:
         self.swapped = recipe.sampled == "moving"
         self.source, self.target = (moving, fixed) if self.swapped else (fixed, moving)
         self.smaller = min(self.source, self.target, key=lambda side: side.scan.size_mm)
+        self._tables: dict[tuple[int, int, float, bool], Tables] = {}
         self.distances_mm = PoseDistance.of_points(self.source.density.points)
 
     def optimise(
@@ -47,9 +48,11 @@ class Pair:
         """Improve each pose at one level; one step only measures. ``tolerance`` is a share of the resolution."""
         self.check()
         ascent = Ascent.at(self.resolutions_mm[level], steps, tolerance, affine, scaled)
-        drawn = self.source.samples(level, samples, measure.patch_voxels)
-        channels = self.target.channels(level, measure.gradient_magnitude)
-        return optimise(self.workspace, drawn, channels, poses, measure, ascent)
+        key = level, samples, measure.patch_voxels, measure.gradient_magnitude
+        if key not in self._tables:
+            drawn = self.source.samples(level, samples, measure.patch_voxels)
+            self._tables[key] = Tables(self.workspace, [drawn], self.target.channels(level, measure.gradient_magnitude))
+        return optimise_among(self._tables[key], 0, 0, poses, measure, ascent)
 
     def derivatives(
         self, pose: np.ndarray, changes: np.ndarray, measure: Measure, level: int, samples: int

@@ -10,6 +10,20 @@ from ..measures.measures import Measure
 from .pair import Pair
 
 
+@dataclass(frozen=True)
+class RefinementStep:
+    samples: int
+    rigid_steps: int
+    affine_steps: int
+    tolerance: float
+    """As a share of the resolution."""
+
+
+_COARSER = RefinementStep(1 << 16, 30, 48, 0.02)
+# With fewer samples their noise shows in the result. More steps only creep along a ridge, well within that noise.
+_FINEST = RefinementStep(1 << 18, 10, 24, 0.008)
+
+
 @dataclass(frozen=True, eq=False)
 class RefinedPose:
     measure: Measure
@@ -27,9 +41,12 @@ def refine(pair: Pair, pose: np.ndarray, measure: Measure, affine: bool, first: 
     coarser_mm = max(pair.resolutions_mm[0], pair.fixed.scan.spacing_mm, pair.moving.scan.spacing_mm)
     for level in range(first, last - 1, -1):
         report(1 - (level + 1) / (first + 1), "Refining")
-        samples, tolerance = (1 << 18, 0.008 * coarser_mm / pair.resolutions_mm[0]) if level == 0 else (1 << 16, 0.02)
-        steps = 48 if affine else 30
-        optima = pair.optimise(pose[None], measure, level, samples, steps, tolerance=tolerance, affine=affine)
+        step = _COARSER if level else _FINEST
+        tolerance = step.tolerance * max(coarser_mm / pair.resolutions_mm[level], 1)
+        # The first level has the farthest to go.
+        limits = _COARSER if level == first else step
+        steps = limits.affine_steps if affine else limits.rigid_steps
+        optima = pair.optimise(pose[None], measure, level, step.samples, steps, tolerance=tolerance, affine=affine)
         drift_mm, pose = float(pair.distances_mm(optima.poses[0], pose)), optima.poses[0]
         assert optima.histories is not None
         values = optima.histories[0, : optima.steps[0]].tolist()

@@ -1,7 +1,7 @@
 """Scoring the search's finalists, so that a choice can be made among them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,12 +18,14 @@ class ScoringSchedule:
     """Enough that noise in a score stays well under the margins. A quarter of them give a rough score."""
     weak_factor: int = 4
     """LC2 fits two channels to speckle, and takes so many times the samples."""
-    steps: int = 20
+    steps: int = 14
     rough_steps: int = 12
     fine_steps: int = 6
+    tolerance: float = 0.05
+    """Of the resolution. So near its optimum, a score no longer changes."""
     probe_spread: float = 0.15
     """Of the probes around the leader. The search cannot tell apart optima that lie close, as along a limb."""
-    shortlist: int = 8
+    shortlist: int = 6
     """The most poses that are scored in full, beside the start's own and the best mirror image."""
     window: float = 0.45
     """A pose whose rough score is farther behind the leader's cannot turn out a rival."""
@@ -49,32 +51,44 @@ class Scored(NamedTuple):
         return Scored(*(np.concatenate(both) for both in zip(self, other, strict=True)))
 
 
-def score_finalists(prior: Prior, found: np.ndarray, probes: int, rng: np.random.Generator) -> Scored:
-    """The optima of the start, and the best among those of the search's list and of poses around the leader."""
-    pair, local, few = prior.pair, prior.pair.recipe.scoring_measure, _samples(prior.pair) // 4
+def score_finalists(
+    prior: Prior, found: np.ndarray, probes: int, rng: np.random.Generator, known: Scored | None = None
+) -> Scored:
+    """The optima of the start, and the best among those of the search's list and of poses around the leader.
+
+    ``known`` are the finalists of an earlier search, to which these are added.
+    """
+    pair, few = prior.pair, _samples(prior.pair) // 4
     rough = scored(prior, np.concatenate([prior.start[None], found]), few, SCHEDULE.rough_steps)
     eligible = ~prior.mirrored(rough.poses) & prior.bounds.admit(rough.poses) & (not pair.recipe.local)
     eligible[:2] = True
     leader = rough.poses[best_of(rough.scores, eligible)]
-    around = perturbed(pair, leader, rng, probes, SCHEDULE.probe_spread)
+    if probes:
+        rough = rough.joined(scored(prior, _probes(pair, leader, probes, rng), few, SCHEDULE.rough_steps))
+    lowest = rough.scores[: len(eligible)][eligible].max() - SCHEDULE.window
+    if known is None:
+        return score_fully(prior, rough.poses[[0, 1, *_shortlist(prior, rough, lowest, rough.poses[:2])]])
+    more = _shortlist(prior, rough, lowest, known.poses)
+    return known.joined(score_fully(prior, rough.poses[more])) if more else known
+
+
+def _probes(pair: Pair, leader: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    around = perturbed(pair, leader, rng, count, SCHEDULE.probe_spread)
     # Some begin on the coarsest level, whose wide basins lead to optima that the others would have to hit by luck.
-    wide = np.concatenate([symmetric_poses(pair, leader), around[: probes // 4]])
-    wide = pair.optimise(wide, local, pair.coarsest, few // 2, SCHEDULE.rough_steps).poses
-    wide = wide[pair.distances_mm.distinct(wide, pair.resolutions_mm[-1])]
-    rough = rough.joined(scored(prior, np.concatenate([wide, around[probes // 4 :]]), few, SCHEDULE.rough_steps))
-    return score_fully(prior, rough.poses[_shortlist(prior, rough, eligible)])
+    wide = np.concatenate([symmetric_poses(pair, leader), around[: count // 4]])
+    wide = pair.optimise(wide, pair.recipe.scoring_measure, pair.coarsest, _samples(pair) // 8, SCHEDULE.rough_steps)
+    distinct = wide.poses[pair.distances_mm.distinct(wide.poses, pair.resolutions_mm[-1])]
+    return np.concatenate([distinct, around[count // 4 :]])
 
 
-def _shortlist(prior: Prior, rough: Scored, eligible: np.ndarray) -> list[int]:
-    pair, poses, scores = prior.pair, rough.poses, rough.scores
-    open_, mirrored = prior.bounds.admit(poses), prior.mirrored(poses)
-    apart_mm = pair.resolutions_mm[-1]
-    # The start's own optima are on the list anyway.
-    open_ &= (pair.distances_mm(poses[:, None], poses[:2]) > apart_mm).all(axis=1)
-    close = open_ & (scores > scores[: len(eligible)][eligible].max() - SCHEDULE.window)
-    groups = (close & ~mirrored, SCHEDULE.shortlist), (close & mirrored, 1), (open_ & prior.near(poses), 1)
+def _shortlist(prior: Prior, rough: Scored, lowest: float, listed: np.ndarray) -> list[int]:
+    """Of the poses that are not ``listed`` yet: the best that score over ``lowest``, and the best near the start."""
+    pair, poses, scores, apart_mm = prior.pair, rough.poses, rough.scores, prior.pair.resolutions_mm[-1]
+    new = prior.bounds.admit(poses) & (pair.distances_mm(poses[:, None], listed) > apart_mm).all(axis=1)
+    close, mirrored = new & (scores > lowest), prior.mirrored(poses)
+    groups = (close & ~mirrored, SCHEDULE.shortlist), (close & mirrored, 1), (new & prior.near(poses), 1)
     kept = [best_distinct(poses, scores, group, count, pair.distances_mm, apart_mm) for group, count in groups]
-    return [0, 1, *dict.fromkeys(index for indices in kept for index in indices)]
+    return list(dict.fromkeys(index for indices in kept for index in indices))
 
 
 def score_fully(prior: Prior, starts: np.ndarray) -> Scored:
@@ -88,14 +102,15 @@ def scored(prior: Prior, starts: np.ndarray, samples: int, steps: int = 1, fine:
     """
     pair, recipe = prior.pair, prior.pair.recipe
     local = recipe.scoring_measure
-    optima = finer = pair.optimise(starts, local, pair.middle, samples, steps, scaled=recipe.scaled)
+    ascent: dict[str, Any] = {"tolerance": SCHEDULE.tolerance, "scaled": recipe.scaled}
+    optima = finer = pair.optimise(starts, local, pair.middle, samples, steps, **ascent)
     evidence = [local.evidence(optima.values, optima.overlaps, samples)]
     if confirming := recipe.confirming_measure:
         count = SCHEDULE.samples // 2
         shared = pair.optimise(optima.poses, confirming, pair.middle, count)
         evidence.append(confirming.evidence(shared.values, shared.overlaps, count))
     if fine and pair.middle:
-        finer = pair.optimise(optima.poses, local, pair.middle - 1, samples, SCHEDULE.fine_steps, scaled=recipe.scaled)
+        finer = pair.optimise(optima.poses, local, pair.middle - 1, samples, SCHEDULE.fine_steps, **ascent)
         evidence.append(local.evidence(finer.values, finer.overlaps, samples))
     scores = np.log(np.maximum(evidence, 1e-6)).mean(axis=0) - prior.strain_costs(optima.poses)
     # Evidence grows as the square root of the overlap. Under a tenth, it is not let off.

@@ -22,7 +22,8 @@ def starting_poses(prior: Prior, effort: Effort) -> np.ndarray:
     turned = spread_rotations(int(room * effort.turned))
     # A mirrored header is upright but for one axis, unless it is turned as well.
     flipped = (_REFLECTIONS @ upright[: len(turned) // 36, None]).reshape(-1, 3, 3)
-    mirrored = spread_rotations(len(turned) // 4) @ _REFLECTIONS[0]
+    # A small field would find its chance match among the mirror images as well.
+    mirrored = spread_rotations(int(len(turned) / 4 * (1 - pair.recipe.ambiguity))) @ _REFLECTIONS[0]
     linear = np.concatenate([upright, turned, flipped, mirrored])
     if pair.recipe.scaled:
         linear = linear * np.exp(rng.uniform(-_SCALE_SPREAD, _SCALE_SPREAD, (len(linear), 1, 1)))
