@@ -50,9 +50,10 @@ def fit_findings(pair: Pair, fit: LinearFit, start: str) -> Iterator[Finding]:
             "If they show the same anatomy, give landmarks or an initial transform.",
         )
         return
+    by_chance = match.strength < (THRESHOLDS.clear_strength if choice.guessed else THRESHOLDS.least_strength)
     if choice.mirrored:
         yield (
-            Verdict.CHECK,
+            Verdict.FAILED if by_chance else Verdict.CHECK,
             "A mirror image of the moving scan fits clearly better. Are left and right swapped in one of the headers? "
             "Compare a one-sided feature in both scans.",
         )
@@ -62,7 +63,7 @@ def fit_findings(pair: Pair, fit: LinearFit, start: str) -> Iterator[Finding]:
             f"Only {overlap:.0%} of the smaller scan is covered by the other. "
             "Look at the shared part, and expect larger errors far from it.",
         )
-    if match.strength < (THRESHOLDS.clear_strength if choice.guessed else THRESHOLDS.least_strength):
+    if by_chance:
         yield (
             Verdict.FAILED,
             "The scans match hardly better than by chance. Do they show the same anatomy? "

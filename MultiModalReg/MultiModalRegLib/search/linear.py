@@ -12,7 +12,7 @@ from .global_search import search, search_partial_overlaps
 from .metric_choice import automatic_metric, mi_may_be_better, refining_measure
 from .pair import Pair
 from .prior import Prior
-from .refinement import refine
+from .refinement import best_nearby, refine
 from .scoring import Scored, candidates_of, chance_near, score_finalists, score_fully
 from .stretch import affine_start, is_supported, tempered
 
@@ -122,7 +122,10 @@ def _fit(prior: Prior, match: Match, metric: str, report: Progress) -> LinearFit
     pair, affine = prior.pair, prior.pair.recipe.affine
     name = automatic_metric(pair, match.strength) if metric == "auto" else metric
     measure = refining_measure(pair, name, match.pose)
-    fine = refine(pair, prior.unscaled(match.pose), measure, False, pair.middle, report.part(0, 0.4))
+    start = prior.unscaled(match.pose)
+    if pair.recipe.one_way and not match.choice.decisive:
+        start = best_nearby(pair, start, measure)
+    fine = refine(pair, start, measure, False, pair.middle, report.part(0, 0.4))
     if affine:
         start = affine_start(prior, match.pose if pair.recipe.scaled else fine.pose, measure)
         free = refine(pair, start, measure, True, pair.middle, report.part(0.4, 0.75))

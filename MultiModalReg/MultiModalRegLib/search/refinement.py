@@ -8,6 +8,7 @@ from ..compute.progress import Progress
 from ..measures.convergence import Stage
 from ..measures.measures import Measure
 from .pair import Pair
+from .starts import perturbed
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class RefinementStep:
 _COARSER = RefinementStep(1 << 16, 30, 48, 0.02)
 # With fewer samples their noise shows in the result. More steps only creep along a ridge, well within that noise.
 _FINEST = RefinementStep(1 << 18, 10, 24, 0.008)
+_RESTARTS, _RESTART_SPREAD = 11, 0.12
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,14 @@ class RefinedPose:
     drift_mm: float
     """How far the optimum moved between the last two levels. Blur biases a measure by about that much."""
     stages: list[Stage]
+
+
+def best_nearby(pair: Pair, pose: np.ndarray, measure: Measure) -> np.ndarray:
+    """The best of the small optima around a pose. Speckle breaks the one true optimum into many."""
+    starts = np.concatenate([pose[None], perturbed(pair, pose, np.random.default_rng(0), _RESTARTS, _RESTART_SPREAD)])
+    rough = pair.optimise(starts, measure, pair.middle, _COARSER.samples // 4, 12)
+    best = pair.optimise(rough.poses[np.argsort(-rough.values)[:3]], measure, pair.middle, _COARSER.samples, 10)
+    return best.poses[best.values.argmax()]
 
 
 def refine(pair: Pair, pose: np.ndarray, measure: Measure, affine: bool, first: int, report: Progress) -> RefinedPose:
