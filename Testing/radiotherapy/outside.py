@@ -8,6 +8,7 @@ from pathlib import Path
 
 import highdicom
 import numpy as np
+import pydicom
 import SimpleITK as sitk
 from Testing.io.outside_readers import itk_ijk_to_ras
 from Testing.radiotherapy import objects
@@ -87,7 +88,8 @@ def figures(fixed, moving, structures, transform, folder):
     if axial:
         (theirs,) = by_plastimatch(outputs["RTDOSE"], fixed, "--output-dose-img", "dose.mha").values()
     else:
-        theirs = volume_of(sitk.ReadImage(outputs["RTDOSE"], sitk.sitkFloat32))
+        stored = sitk.ReadImage(outputs["RTDOSE"], sitk.sitkFloat32)
+        theirs = volume_of(stored * float(pydicom.dcmread(outputs["RTDOSE"]).DoseGridScaling))
     difference = np.abs(mmr.resample(replace(theirs, kind="dose"), like=doses[1]).array - doses[1].array).max()
     yield "RTDOSE", outputs["RTDOSE"], [("largest difference from the outside reader, Gy", difference, 0, 0.01)]
 
