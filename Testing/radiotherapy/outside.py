@@ -83,7 +83,7 @@ def figures(fixed, moving, structures, transform, folder):
         command("apply", transform, source, "--like", fixed, "--output", outputs[kind], "--overwrite")
     target, origin = mmr.read_volume(fixed), mmr.read_volume(moving)
     doses = mmr.read_volume(sources["RTDOSE"]), mmr.read_volume(outputs["RTDOSE"])
-    # plastimatch takes every dose and contour for axial.
+    # plastimatch 1.9 transposes the axes of an oblique dose, so it is asked about axial scans only.
     axial = np.allclose(np.abs(np.diag(target.ijk_to_ras)[:3]), target.spacing_mm)
     if axial:
         (theirs,) = by_plastimatch(outputs["RTDOSE"], fixed, "--output-dose-img", "dose.mha").values()
