@@ -125,3 +125,10 @@ def test_compressed_frames_are_neither_inverted_nor_trusted(tmp_path, syntax):
     dataset.Rows = 3200
     with pytest.raises(mmr.InputError, match="do not fit its size"):
         mmr.read_volume(dicom_file(dataset, tmp_path), "1.2")
+
+
+def test_a_broken_jpeg_2000_header_does_not_reach_the_decoder(tmp_path):
+    dataset = scanner.compressed(scanner.enhanced(series(noise((2, 32, 32)))), uids.JPEG2000Lossless, tmp_path)
+    dataset.PixelData = dataset.PixelData.replace(b"\xff\x93", b"\xff\x00", 1)
+    with pytest.raises(mmr.InputError, match="header of its compressed pixels"):
+        mmr.read_volume(dicom_file(dataset, tmp_path))

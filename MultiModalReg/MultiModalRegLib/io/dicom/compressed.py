@@ -22,6 +22,7 @@ _SYNTAXES = (*_JPEG, *uid.JPEG2000TransferSyntaxes, *uid.RLETransferSyntaxes)
 _HIGH_THROUGHPUT = (uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K)
 _FRAME_MARKERS = {0xC0, 0xC1, 0xC2, 0xC3, 0xF7}
 _END_OF_IMAGE, _START_OF_CODESTREAM = b"\xff\xd9", b"\xff\x4f\xff\x51"
+_START_OF_DATA = b"\xff\x93"
 
 
 def decoded_frames(file: "ImageFile", stream: Any, indices: Sequence[int]) -> Iterator[np.ndarray]:
@@ -103,7 +104,12 @@ def _jpeg_size(code: bytes) -> tuple[int, int, int, int]:
 
 
 def _jpeg_2000_size(code: bytes) -> tuple[int, int, int, int]:
-    right, bottom, left, top, samples, depth = struct.unpack_from(
-        ">4I16xHB", code, code.index(_START_OF_CODESTREAM) + 8
-    )
+    start = code.index(_START_OF_CODESTREAM)
+    # GDCM follows the segments of the header too, and crashes where they lead past the end.
+    place = start + 2
+    while code[place : place + 2] != _START_OF_DATA:
+        if code[place : place + 1] != b"\xff":
+            raise ValueError("the header of its compressed pixels is broken")
+        place += 2 + int.from_bytes(code[place + 2 : place + 4])
+    right, bottom, left, top, samples, depth = struct.unpack_from(">4I16xHB", code, start + 8)
     return bottom - top, right - left, samples, depth % 128 + 1
