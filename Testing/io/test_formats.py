@@ -78,12 +78,13 @@ def test_dicom_named_like_analyze_is_dicom(tmp_path):
 
 @pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
 @pytest.mark.parametrize("description", [IMAGEJ, OME], ids=["ImageJ", "OME"])
-def test_tiff_stacks(tmp_path, description, compression):
+def test_tiff_stacks(tmp_path, monkeypatch, description, compression):
     volume = mmr.read_volume(tiff(tmp_path / "v.TIF", description, compression=compression))
     assert_sample(volume, np.diag([*SPACING * FLIP, 1]))
     assert not volume.oriented
     assert "Slicer does not read the voxel size" in volume.doubts[0]
-    assert not np.allclose(itk_ijk_to_ras(sitk.ReadImage(tmp_path / "v.TIF")), volume.ijk_to_ras)
+    monkeypatch.chdir(tmp_path)  # On Windows, ITK opens a TIFF only under an ASCII name.
+    assert not np.allclose(itk_ijk_to_ras(sitk.ReadImage("v.TIF")), volume.ijk_to_ras)
     assert_refused_when_cut(tmp_path / "v.TIF", spare_bytes=len(description) + 60)  # The last page repeats it.
 
 

@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from pydicom import uid as uids
-from Testing.commands import run, summary, write_pair
+from Testing.commands import run, summary
 from Testing.compute.fixtures import deformation, motion
 from Testing.io import scanner
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.io.itk_names import itk_name
 from MultiModalRegLib.io.volumes import WRITABLE_SUFFIXES
+from MultiModalRegLib.phantoms.torso import mr_ct_pair
 
 VOLUME = mmr.Volume(scanner.noise(), np.diag([1.0, 2, 3, 1]))
 POINTS = np.array([[0.0, 0, 0], [5, -4, 3]])
@@ -67,9 +68,8 @@ def test_a_file_browsers_own_files_never_block_an_output_folder(tmp_path, monkey
             (folder / name).write_bytes(b"\0\1")
 
     monkeypatch.chdir(tmp_path)
-    pair = write_pair(tmp_path)
-    scanner.save(scanner.series_of(pair.fixed), tmp_path / "ct")
-    scanner.save(scanner.series_of(pair.moving), tmp_path / "mr")
+    for name in ("ct", "mr"):
+        scanner.save(scanner.series_of(mr_ct_pair(size=(40, 30, 12)).fixed), tmp_path / name)
     for flag in ("", "--overwrite"):
         browse(tmp_path / "series")
         assert run(f"register ct mr --transform t.h5 --dicom-series series {flag}") == 0
