@@ -57,6 +57,21 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/compute/progress.py
   MultiModalRegLib/compute/settings.py
   MultiModalRegLib/compute/source.py
+  MultiModalRegLib/deformation/__init__.py
+  MultiModalRegLib/deformation/bending.py
+  MultiModalRegLib/deformation/bodies.py
+  MultiModalRegLib/deformation/evidence.py
+  MultiModalRegLib/deformation/fitting.py
+  MultiModalRegLib/deformation/folds.py
+  MultiModalRegLib/deformation/grids.py
+  MultiModalRegLib/deformation/images.py
+  MultiModalRegLib/deformation/ladder.py
+  MultiModalRegLib/deformation/matching.py
+  MultiModalRegLib/deformation/schedules.py
+  MultiModalRegLib/deformation/splines.py
+  MultiModalRegLib/deformation/springs.py
+  MultiModalRegLib/deformation/streaks.py
+  MultiModalRegLib/deformation/summary.py
   MultiModalRegLib/errors.py
   MultiModalRegLib/evaluation/__init__.py
   MultiModalRegLib/evaluation/agreement.py
@@ -65,9 +80,11 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/evaluation/labels.py
   MultiModalRegLib/evaluation/landmarks.py
   MultiModalRegLib/evaluation/linear_findings.py
+  MultiModalRegLib/evaluation/local_findings.py
   MultiModalRegLib/evaluation/structures.py
   MultiModalRegLib/evaluation/tissue.py
   MultiModalRegLib/evaluation/transform_measures.py
+  MultiModalRegLib/evaluation/uncertainty.py
   MultiModalRegLib/evaluation/verdict.py
   MultiModalRegLib/geometry/__init__.py
   MultiModalRegLib/geometry/background.py
@@ -241,11 +258,8 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/preparation/ultrasound.py
   MultiModalRegLib/presets.py
   MultiModalRegLib/registration/__init__.py
-  MultiModalRegLib/registration/bending.py
+  MultiModalRegLib/registration/assessment.py
   MultiModalRegLib/registration/deformation.py
-  MultiModalRegLib/registration/deformation_findings.py
-  MultiModalRegLib/registration/folds.py
-  MultiModalRegLib/registration/grids.py
   MultiModalRegLib/registration/initial.py
   MultiModalRegLib/registration/options.py
   MultiModalRegLib/registration/pipeline.py
@@ -333,6 +347,7 @@ set(MODULE_PYTHON_SCRIPTS
 set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/__init__.pyi
   MultiModalRegLib/compute/kernels/ascent.cuh
+  MultiModalRegLib/compute/kernels/blocks.cu
   MultiModalRegLib/compute/kernels/classic.cu
   MultiModalRegLib/compute/kernels/climb.cu
   MultiModalRegLib/compute/kernels/compound.cu
@@ -340,17 +355,22 @@ set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/compute/kernels/device.cuh
   MultiModalRegLib/compute/kernels/fans.cu
   MultiModalRegLib/compute/kernels/field.cu
-  MultiModalRegLib/compute/kernels/lattice.cu
+  MultiModalRegLib/compute/kernels/folds.cu
+  MultiModalRegLib/compute/kernels/forces.cuh
+  MultiModalRegLib/compute/kernels/grids.cu
+  MultiModalRegLib/compute/kernels/matching.cu
   MultiModalRegLib/compute/kernels/maths.cuh
   MultiModalRegLib/compute/kernels/measure_local_gain.cuh
   MultiModalRegLib/compute/kernels/moments.cuh
   MultiModalRegLib/compute/kernels/nodes.cuh
   MultiModalRegLib/compute/kernels/parzen.cuh
   MultiModalRegLib/compute/kernels/patches.cuh
+  MultiModalRegLib/compute/kernels/penalties.cuh
   MultiModalRegLib/compute/kernels/pyramid.cu
   MultiModalRegLib/compute/kernels/resample.cu
   MultiModalRegLib/compute/kernels/samples.cu
   MultiModalRegLib/compute/kernels/stacks.cu
+  MultiModalRegLib/compute/kernels/symmetric.cuh
   MultiModalRegLib/compute/kernels/two_samples.cuh
   MultiModalRegLib/compute/kernels/voxels.cuh
   MultiModalRegLib/compute/kernels/warps.cu

@@ -21,10 +21,10 @@ from Testing.registration.cases import (
 )
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.deformation import ladder
 from MultiModalRegLib.geometry.matrices import affine, map_points
 from MultiModalRegLib.phantoms.torso import DEFAULT_SIZE
 from MultiModalRegLib.preparation.scan import examine
-from MultiModalRegLib.registration import grids
 
 
 def deformed(fixed, moving, device, **settings):
@@ -81,7 +81,7 @@ def test_stiffness_and_node_spacing_take_effect(device):
     stiff, coarse = (deformed(case.fixed, case.moving, device, **s) for s in ({"stiffness": 100}, {"node_spacing": 30}))
     assert stiff.deformation.mean_mm < 0.5 * coarse.deformation.mean_mm
     assert coarse.deformation.node_spacing_mm == 30
-    assert np.allclose(np.linalg.norm(coarse.transform.grid_to_ras[:3, :3], axis=0), 15)
+    assert np.allclose(np.linalg.norm(coarse.transform.grid_to_ras[:3, :3], axis=0), 30)
 
 
 @pytest.mark.parametrize("moving", ["related", "white noise", "smooth noise"])
@@ -133,7 +133,7 @@ def test_an_excluded_region_does_not_pull(device):
 
 @pytest.mark.parametrize(("smaller", "rigid"), [("fixed", False), ("moving", False), ("moving", True)])
 def test_too_fine_a_spacing_is_refused_at_once_with_one_that_fits(monkeypatch, smaller, rigid):
-    monkeypatch.setattr(grids, "MAX_LATTICE_POINTS", 60_000)
+    monkeypatch.setattr(ladder, "MAX_NODES", 60_000)
     volumes = (textured().fixed, textured().moving)[:: 1 if smaller == "fixed" else -1]
     mask = {"rigidity_mask": mmr.Volume(np.ones((3, 3, 3)), np.eye(4))} if rigid else {}
 

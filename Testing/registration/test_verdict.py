@@ -8,10 +8,10 @@ from Testing.compute.fixtures import centred, motion, texture
 from Testing.registration.cases import apart_mm, moved, noise_like, part, places, scan, torso
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.deformation.summary import Deformation
+from MultiModalRegLib.evaluation.local_findings import deformation_findings
 from MultiModalRegLib.evaluation.verdict import judge
 from MultiModalRegLib.geometry.matrices import affine, map_points
-from MultiModalRegLib.registration.deformation_findings import deformation_findings
-from MultiModalRegLib.registration.result import Deformation
 
 
 def says(result, verdict, words):
@@ -153,10 +153,7 @@ def test_a_wrong_local_optimum_is_not_good(device, seed):
     ("change", "verdict", "words"),
     [
         ({}, "good", "2.0 mm on average"),
-        ({"least_jacobian": 0.1}, "check", "implausibly"),
-        ({"greatest_jacobian": 8}, "check", "implausibly"),
         ({"kept_share": 0.85}, "check", "shrunk to 85%"),
-        ({"smoothed": True}, "check", "smoothed there"),
     ],
 )
 def test_the_deformation_is_judged(change, verdict, words):

@@ -8,15 +8,16 @@ from numpy.typing import ArrayLike
 
 from ..compute import Workspace, run_on
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
+from ..deformation.folds import shrink_to_unfold
+from ..deformation.summary import Deformation, summarise
 from ..errors import InputError
 from ..geometry.matrices import affine, map_points, turned
 from ..geometry.volume import Volume
 from ..measures.convergence import Stage
 from ..preparation.scan import Scan, examine
-from ..registration.folds import without_folds
-from ..registration.result import Deformation
 from ..transforms.base import Transform
 from ..transforms.deformable import DeformableTransform
+from ..transforms.fields import jacobians
 from ..transforms.linear import LinearTransform, as_linear
 from .constants import LEVELS, ClassicConstants
 from .greys import Greys
@@ -93,13 +94,16 @@ class ClassicPair:
         name = f"Deformable, {len(nodes)} nodes {nodes.spacing_mm:.3g} mm apart"
         stages.append(Stage(name, tuple(values.mean(axis=1).tolist()), "deformable", nodes.spacing_mm))
         spline, tissue = nodes.field(workspace, history[-1])
-        unfolded = without_folds(workspace, spline, smoothings=0)
+        kept_share = shrink_to_unfold(workspace, spline)
+        assert spline.coefficients is not None
+        coefficients = workspace.download(spline.coefficients)
+        changes = jacobians(workspace, spline, tissue.shape, spline.lattice_to_mm)
         return ClassicResult(
-            DeformableTransform(matrix, turned(unfolded.coefficients, to_ras), to_ras @ spline.lattice_to_mm),
+            DeformableTransform(matrix, turned(coefficients, to_ras), to_ras @ spline.lattice_to_mm),
             tuple(stages),
             map_points(to_ras, nodes.points),
             history @ to_ras[:3, :3].T,
-            unfolded.summary(nodes.spacing_mm, tissue),
+            summarise(nodes.spacing_mm, coefficients[tissue], changes[tissue], kept_share),
         )
 
 

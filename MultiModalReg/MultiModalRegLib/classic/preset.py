@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from ..compute import DeviceChoice
 from ..compute.progress import Progress
 from ..errors import InputError
+from ..evaluation.local_findings import deformation_findings
 from ..evaluation.verdict import Finding, Verdict, judge
 from ..geometry.volume import Volume
-from ..registration.deformation_findings import deformation_findings
+from ..registration.assessment import Assessment
 from ..registration.options import SETTINGS, Options
-from ..registration.pipeline import Solution, find_transform, linear_findings, result_of, solution_findings
+from ..registration.pipeline import Solution, find_transform, linear_findings, result_of
 from ..registration.problem import Problem
 from ..registration.result import Result
 from ..search.agreement import rms_mm, shared_points
@@ -34,8 +35,8 @@ def solve_classic(problem: Problem, pair: Pair, device: DeviceChoice, report: Pr
     """The method's result, judged by how far it ends from the default method's."""
     fit, referee = find_transform(problem, pair, report.part(0, 0.5))
     findings = linear_findings(problem, pair, fit)
-    referee_verdict, _ = judge([*findings, *solution_findings(referee)])
-    own = _solution(problem, pair, report.part(0.5, 1))
+    referee_verdict, _ = judge([*findings, *referee.assessment.findings])
+    own = _solution(problem, pair, referee, report.part(0.5, 1))
     points = shared_points(pair, referee.linear)
     apart_mm = rms_mm(own.transform(points), referee.transform(points))
     rival = None if fit.match.rival is None else pair.fixed_to_moving(fit.match.rival)
@@ -45,15 +46,16 @@ def solve_classic(problem: Problem, pair: Pair, device: DeviceChoice, report: Pr
         rival = referee.linear
     findings = [*_agreement(pair, apart_mm, referee_verdict, findings), *findings]
     if own.deformation is not None:
-        findings += deformation_findings(own.deformation, remedy="")
+        findings += deformation_findings(own.deformation)
     return result_of(problem, own, findings, rival, pair.overlap(pair.pose_of(own.linear)), device)
 
 
-def _solution(problem: Problem, pair: Pair, report: Progress) -> Solution:
+def _solution(problem: Problem, pair: Pair, referee: Solution, report: Progress) -> Solution:
     start, passes = problem.start if problem.recipe.local else None, "both" if problem.recipe.deformable else "rigid"
     own = ClassicPair(pair.workspace, problem.fixed, problem.moving).run(start, passes, ClassicConstants(), report)
     score = own.convergence[-1].values[-1]
-    return Solution(own.transform, own.transform.matrix, "classic", score, own.convergence, own.deformation)
+    assessment = Assessment(referee.assessment.uncertainty.of_another(own.transform, referee.transform), ())
+    return Solution(own.transform, own.transform.matrix, "classic", score, own.convergence, assessment, own.deformation)
 
 
 def _changed(options: Options, name: str) -> bool:

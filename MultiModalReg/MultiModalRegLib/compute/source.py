@@ -24,16 +24,22 @@ _FILES = (
     "field.cu",
     "warps.cu",
     "resample.cu",
+    "symmetric.cuh",
     "nodes.cuh",
-    "lattice.cu",
+    "grids.cu",
+    "blocks.cu",
+    "matching.cu",
+    "forces.cuh",
+    "penalties.cuh",
     "deform.cu",
+    "folds.cu",
     "two_samples.cuh",
     "classic.cu",
     "fans.cu",
     "compound.cu",
     "stacks.cu",
 )
-_SLOW_TO_COMPILE = ("climb_shared", "climb_alone", "bend")
+_SLOW_TO_COMPILE = ("climb_shared", "climb_alone", "deform")
 _KERNEL = re.compile(r"^KERNEL\((\w+), (\w+)\)", re.MULTILINE)
 _SCALARS = {"int": np.int32, "float": np.float32, "double": np.float64, "short": np.int16, "int64": np.int64}
 

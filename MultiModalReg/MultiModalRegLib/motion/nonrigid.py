@@ -6,6 +6,7 @@ import numpy as np
 
 from ..compute import DeviceChoice, Workspace
 from ..compute.progress import Progress
+from ..deformation.summary import Deformation
 from ..errors import InputError
 from ..evaluation.verdict import Finding, Verdict
 from ..geometry.volume import Volume
@@ -13,7 +14,7 @@ from ..preparation.prepared import prepare
 from ..registration.options import Options
 from ..registration.pipeline import solve
 from ..registration.problem import Problem, pose_problem
-from ..registration.result import Deformation, Result
+from ..registration.result import Result
 from ..search.pair import Pair
 from ..transforms.base import Transform
 from ..transforms.deformable import DeformableTransform

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..deformation.summary import Deformation
 from ..errors import InputError
 from ..evaluation.verdict import Verdict
 from ..geometry.background import background_value
@@ -13,7 +14,7 @@ from ..geometry.volume import Volume, checked_volume
 from ..io.atomic import replacing
 from ..io.files import FilePath, as_path, checked_suffix
 from ..registration.options import Options
-from ..registration.result import Deformation, Result
+from ..registration.result import Result
 from ..transforms.base import Transform
 from ..transforms.linear import as_transform
 from ..transforms.time_series import resample_frames

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..compute import DeviceChoice
 from ..compute.progress import Progress
+from ..deformation.summary import Deformation
 from ..evaluation.linear_findings import (
     bound_findings,
     choice_findings,
@@ -15,25 +16,24 @@ from ..evaluation.linear_findings import (
     scale_findings,
     scan_findings,
 )
-from ..evaluation.verdict import Finding, judge
+from ..evaluation.verdict import Finding, Verdict, judge
 from ..measures.convergence import Stage
 from ..search.linear import LinearFit, align
-from ..search.metric_choice import deforming_measures
 from ..search.pair import Pair, prepare_pair
 from ..search.prior import Prior
 from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform
+from .assessment import Assessment, assess_deformed, assess_linear
 from .deformation import deform
-from .deformation_findings import deformation_findings
 from .problem import Problem
 from .recipe import choose_recipe
-from .result import Deformation, Result
+from .result import Result
 from .steering import steering_findings
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A transform and how it was found, before it is judged."""
+    """A transform, how it was found, and how well it fits in each place."""
 
     transform: Transform
     linear: np.ndarray
@@ -41,13 +41,14 @@ class Solution:
     metric: str
     score: float
     stages: tuple[Stage, ...]
+    assessment: Assessment
     deformation: Deformation | None = None
 
 
 def solve(problem: Problem, pair: Pair, device: DeviceChoice, report: Progress) -> Result:
     """``pair`` holds the problem's scans, prepared by its recipe. The result's ``seconds`` is left to the caller."""
     fit, solution = find_transform(problem, pair, report)
-    findings = [*linear_findings(problem, pair, fit), *solution_findings(solution)]
+    findings = [*linear_findings(problem, pair, fit), *solution.assessment.findings]
     rival = None if fit.match.rival is None else pair.fixed_to_moving(fit.match.rival)
     return result_of(problem, solution, findings, rival, fit.overlap, device)
 
@@ -59,10 +60,11 @@ def find_transform(problem: Problem, pair: Pair, report: Progress) -> tuple[Line
     )
     matrix = pair.fixed_to_moving(fit.pose)
     if not deformable:
-        return fit, Solution(LinearTransform(matrix), matrix, fit.metric, fit.score, tuple(fit.stages))
-    metric, measures = deforming_measures(fit.metric, fit.measure, problem.recipe.metric == "auto")
-    transform, deformation, more = deform(pair, matrix, measures, problem.options, problem.rigid, report.part(0.3, 1))
-    return fit, Solution(transform, matrix, metric, more[-1].values[-1], (*fit.stages, *more), deformation)
+        assessment = assess_linear(pair, matrix)
+        return fit, Solution(LinearTransform(matrix), matrix, fit.metric, fit.score, tuple(fit.stages), assessment)
+    bent = deform(pair, matrix, problem.options, problem.rigid, problem.steering, report.part(0.3, 1))
+    score, stages = bent.stages[-1].values[-1], (*fit.stages, *bent.stages)
+    return fit, Solution(bent.transform, matrix, bent.metric, score, stages, assess_deformed(pair, bent), bent.summary)
 
 
 def _context(problem: Problem, pair: Pair) -> Pair | None:
@@ -88,11 +90,6 @@ def linear_findings(problem: Problem, pair: Pair, fit: LinearFit) -> list[Findin
     ]
 
 
-def solution_findings(solution: Solution) -> list[Finding]:
-    """About what the solution adds to its linear part."""
-    return list(deformation_findings(solution.deformation)) if solution.deformation else []
-
-
 def result_of(
     problem: Problem,
     solution: Solution,
@@ -103,6 +100,9 @@ def result_of(
 ) -> Result:
     verdict, reasons = judge(findings)
     motion_mm, motion_degrees, moved = motion_of(solution.linear, problem.fixed, problem.moving)
+    uncertainty = solution.assessment.uncertainty
+    if verdict == Verdict.FAILED:  # The pose is no better than any other within the scan.
+        uncertainty = uncertainty.plus(min(problem.fixed.size_mm, problem.moving.size_mm))
     return Result(
         transform=_continued(problem, solution.transform),
         verdict=verdict,
@@ -119,6 +119,7 @@ def result_of(
         options=problem.options,
         recipe=problem.recipe,
         convergence=solution.stages,
+        uncertainty=uncertainty,
         deformation=solution.deformation,
         steering_ras=None if problem.steering is None else problem.steering.fixed_ras,
     )

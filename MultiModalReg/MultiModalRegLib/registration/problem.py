@@ -62,7 +62,7 @@ def pose_problem(
     scans = comparable(fixed_scan, moving_scan, options.subjects == "same")
     rigid = rigid_regions(fixed, moving_scan.volume, rigidity_mask, options)
     if options.model == "deformable":
-        check_node_spacing(*scans, options, rigid)
+        check_node_spacing(*scans, options)
     steering = None if pairs is None else _steering(pairs, scans, options, any(map(len, rigid)))
     start_name = "headers' pose" if initial is None else "initial pose"
     if steering is not None and initial is None:

@@ -4,26 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..deformation.summary import Deformation
+from ..evaluation.uncertainty import Uncertainty
 from ..evaluation.verdict import Verdict
 from ..measures.convergence import Stage
 from ..search.recipe import Recipe
 from ..transforms.base import Transform
 from .options import Options
-
-
-@dataclass(frozen=True)
-class Deformation:
-    """What the deformable stage added to the linear result, over the tissue."""
-
-    node_spacing_mm: float
-    mean_mm: float
-    largest_mm: float
-    least_jacobian: float
-    greatest_jacobian: float
-    kept_share: float
-    """Below 1 if the displacement had to be shrunk so as not to fold."""
-    smoothed: bool
-    """Whether it had to be smoothed somewhere in the tissue, for the same reason."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +38,8 @@ class Result:
     recipe: Recipe = field(repr=False)
     """How the scans were compared, as decided from them and the options."""
     convergence: tuple[Stage, ...] = field(repr=False)
+    uncertainty: Uncertainty = field(repr=False)
+    """Called with fixed RAS points, it gives the distances in mm that the error stays under 9 times in 10."""
     deformation: Deformation | None = None
     steering_ras: np.ndarray | None = field(default=None, repr=False)
     """The fixed points (n, 3) of the landmarks that steered it. Their error is no independent check."""

@@ -1,19 +1,16 @@
-"""Regions that must move rigidly, and the nodes that therefore move together."""
+"""Regions that must move rigidly."""
 
 import numpy as np
 
-from ..compute.source import constant
 from ..errors import InputError
 from ..geometry.background import AIR_HU, background_value
 from ..geometry.matrices import map_points
 from ..geometry.volume import Volume
 from ..preparation.scan import trimmed_mask
-from .grids import Grid
 from .options import Options
 
 BONE_HU = 200
 _SMALLEST_BONE_VOXELS = 30
-_TIED_STEPS = 3.9
 
 
 def rigid_points(mask: Volume) -> np.ndarray:
@@ -56,25 +53,3 @@ def rigid_regions(
         else:
             raise InputError("Bone can only be found in a CT in Hounsfield units. Give a rigidity mask instead.")
     return in_fixed, in_moving
-
-
-def bodies(grid: Grid, points: np.ndarray) -> np.ndarray:
-    """For each node, the rigid body that it belongs to, from 1 on, or 0. ``points`` are in the source's frame.
-
-    Every node that reaches a point with more than a trace of its weight is tied. Tied neighbours are one body.
-    """
-    from scipy import ndimage
-
-    ijk = np.rint(map_points(np.linalg.inv(grid.lattice_to_frame), points)).astype(np.intp)
-    rim = constant("RIM")
-    ijk = ijk[((ijk >= rim) & (ijk < grid.lattice_size - rim)).all(axis=1)] + constant("NODE_PAD")
-    marked = np.zeros(2 * grid.size[::-1], bool)
-    marked[tuple(ijk.T[::-1])] = True
-    tied = np.zeros(grid.size[::-1], bool)
-    for offset in np.argwhere(np.ones((7, 7, 7))) - 3:
-        if np.linalg.norm(offset) <= _TIED_STEPS:
-            k, j, i = (
-                slice(4 + shift, 2 * count - 3 + shift, 2) for shift, count in zip(offset, tied.shape, strict=True)
-            )
-            tied[2:-1, 2:-1, 2:-1] |= marked[k, j, i]
-    return ndimage.label(tied, np.ones((3, 3, 3)))[0]

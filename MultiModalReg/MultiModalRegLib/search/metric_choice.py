@@ -12,7 +12,6 @@ _SHARED_EDGES = 1.5
 _DRIFTING_VOXELS = 0.05
 _HIGH_MI = 0.9
 _ONE_SIGN = 0.85
-_MI_BESIDE_LNCC = 0.6
 
 
 def automatic_metric(pair: Pair, strength: float) -> str:
@@ -42,13 +41,3 @@ def refining_measure(pair: Pair, metric: str, pose: np.ndarray) -> Measure:
     if measure.gradient_magnitude or max(rising, falling) >= _ONE_SIGN * free:
         return signed[1 if rising >= falling else 2]
     return measure
-
-
-def deforming_measures(metric: str, measure: Measure, automatic: bool) -> tuple[str, dict[Measure, float]]:
-    """The name and the weighted terms of the deformable stage's metric.
-
-    Shading misleads MI, and three tissues in one patch mislead local correlation. Their sum beats either.
-    """
-    if automatic and metric == "lncc":
-        return "lncc+mi", {measure: 1.0, MutualInformation(): _MI_BESIDE_LNCC}
-    return metric, {measure: 1.0}

@@ -1,90 +1,101 @@
-// A grid of Wendland functions with a support of two spacings, normalised to sum to one.
-//
-// The grid's nodes sit on every second point of a lattice, node n on point 2n - NODE_PAD, and patches are centred on
-// lattice points. So all weights come from one table, indexed by the offset from the node in lattice steps.
+// A grid of nodes. Whatever nodes hold lies in planes of `count` numbers, and a displacement takes three planes.
+// Finite numbers lie before the first plane and after the last, so a neighbour may be read and then given no weight.
 
-constexpr int NODE_PAD = 4;
-constexpr int STENCIL = 7;
-
-struct alignas(16) Quad {
-    float v[4];
-};
-
-INLINE void add_scaled(Quad& sum, float scale, const Quad term) {
-    UNROLL for (int n = 0; n < 4; ++n) sum.v[n] += scale * term.v[n];
-}
+constexpr int TEAM_NODES = 1024;
 
 struct Grid {
-    int lattice[3];
-    int size[3];
-    const float* stencil;  // [STENCIL][STENCIL][STENCIL]
+    int size[3];  // along i, a multiple of eight
+    int count;
+    float step[3];  // in mm
 };
 
-INLINE void unravel(int index, const int* size, int* ijk) {
-    ijk[0] = index % size[0], ijk[1] = index / size[0] % size[1], ijk[2] = index / size[0] / size[1];
+INLINE int stride_of(const Grid& grid, int axis) {
+    return axis == 0 ? 1 : axis == 1 ? grid.size[0] : grid.size[0] * grid.size[1];
 }
 
-// The weighted sum of the nodes' displacements at a lattice point.
-OUTLINED Quad blend(const Grid& grid, const Quad* nodes, const int* point) {
-    Quad sum = {};
-    for (int k = (point[2] + 1) % 2; k < STENCIL; k += 2)
-        for (int j = (point[1] + 1) % 2; j < STENCIL; j += 2) {
-            const int row = (point[2] + NODE_PAD + 3 - k) / 2 * grid.size[1] + (point[1] + NODE_PAD + 3 - j) / 2;
-            for (int i = (point[0] + 1) % 2; i < STENCIL; i += 2)
-                add_scaled(sum, grid.stencil[(k * STENCIL + j) * STENCIL + i],
-                           nodes[row * grid.size[0] + (point[0] + NODE_PAD + 3 - i) / 2]);
-        }
-    return sum;
-}
-
-// What a patch, or a node, feels: the measure's gradient, and a bound on its curvature.
-struct Pull {
-    Quad parts[3];  // the gradient; the curvature xx, yy, zz; and yz, zx, xy
+// Each lane is one node of a row.
+struct Nodes {
+    int index;
+    Real ijk[3];
+    Mask before[3], after[3];  // whether there is a neighbour
 };
 
-// The adjoint of `blend`. Summed with these weights, the patches' curvatures bound the nodes' own.
-OUTLINED Pull collect(const Grid& grid, const Pull* pulls, const int* node) {
-    Pull sum = {};
-    int first[3], end[3], corner[3];
-    UNROLL for (int a = 0; a < 3; ++a) {
-        corner[a] = 2 * node[a] - NODE_PAD - 3;
-        first[a] = greater(0, -corner[a]), end[a] = lesser(STENCIL, grid.lattice[a] - corner[a]);
-    }
-    for (int k = first[2]; k < end[2]; ++k)
-        for (int j = first[1]; j < end[1]; ++j) {
-            const Pull* row = pulls + ((corner[2] + k) * grid.lattice[1] + corner[1] + j) * grid.lattice[0] + corner[0];
-            const float* weights = grid.stencil + (k * STENCIL + j) * STENCIL;
-            if (weights[3] == 0) continue;
-            for (int i = first[0]; i < end[0]; ++i)
-                UNROLL for (int part = 0; part < 3; ++part) add_scaled(sum.parts[part], weights[i], row[i].parts[part]);
-        }
-    return sum;
+template <class Work> INLINE void for_indices(const Grid& grid, int team, Work work) {
+    FOR_ITEMS(item, lesser(TEAM_NODES, grid.count - team * TEAM_NODES)) work(team * TEAM_NODES + item);
 }
 
-constexpr int BENDING_CURVATURE = 144;  // Gershgorin's bound for the sums below
+template <class Work> INLINE void for_nodes(const Grid& grid, int team, Work work) {
+    for_indices(grid, team, [&](int index) {
+        const int row = (uint)index / grid.size[0], k = (uint)row / grid.size[1];
+        Nodes nodes;
+        nodes.index = index;
+        nodes.ijk[0] = to_real(items(index - row * grid.size[0]));
+        nodes.ijk[1] = splat((float)(row - k * grid.size[1])), nodes.ijk[2] = splat((float)k);
+        UNROLL for (int a = 0; a < 3; ++a)
+            nodes.before[a] = nodes.ijk[a] > 0.f, nodes.after[a] = nodes.ijk[a] < grid.size[a] - 1.f;
+        work(nodes);
+    });
+}
 
-// The gradient of half the summed squares of second differences, among nodes in use. `base` holds the displacement
-// that earlier grids gave each node and, last, whether it is in use; no node at the grid's edge is.
-OUTLINED Quad bending(const Grid& grid, const Quad* base, const Quad* nodes, int index) {
-    const int strides[3] = {1, grid.size[0], grid.size[0] * grid.size[1]};
-    const auto add = [&](Quad& sum, float scale, int at) {
-        add_scaled(sum, scale, base[at]), add_scaled(sum, scale, nodes[at]);
-    };
-    Quad gradient = {};
-    for (int axis = 0; axis < 3; ++axis) {
-        const int a = strides[axis], b = strides[(axis + 1) % 3];
-        for (int side = -1; side <= 1; ++side) {
-            const int middle = index + side * a;
-            if (!(base[middle].v[3] && base[middle - a].v[3] && base[middle + a].v[3])) continue;
-            const float scale = side ? 1 : -2;
-            add(gradient, scale, middle - a), add(gradient, -2 * scale, middle), add(gradient, scale, middle + a);
-        }
-        for (int square = 0; square < 4; ++square) {
-            const int p = square % 2 ? a : -a, q = square / 2 ? b : -b;
-            if (!(base[index + p].v[3] && base[index + q].v[3] && base[index + p + q].v[3])) continue;
-            add(gradient, 2, index), add(gradient, -2, index + p), add(gradient, -2, index + q),
-                add(gradient, 2, index + p + q);
+// A displacement at a node, and its slopes [axis][component] toward the neighbours on each side.
+struct Slopes {
+    Real value[3], before[3][3], after[3][3];
+};
+
+INLINE Slopes slopes_of(const Grid& grid, const Nodes& nodes, const float* field) {
+    Slopes slopes;
+    UNROLL for (int c = 0; c < 3; ++c) {
+        const float* at = field + (int64)c * grid.count + nodes.index;
+        const Real value = slopes.value[c] = load(at);
+        UNROLL for (int a = 0; a < 3; ++a) {
+            const float per_mm = 1 / grid.step[a];
+            slopes.before[a][c] = where(nodes.before[a], (value - load(at - stride_of(grid, a))) * per_mm);
+            slopes.after[a][c] = where(nodes.after[a], (load(at + stride_of(grid, a)) - value) * per_mm);
         }
     }
-    return gradient;
+    return slopes;
+}
+
+// The least change of volume among the eight cells that meet at a node.
+INLINE Real least_volume(const Slopes& slopes) {
+    Real edges[2][3][3], least = splat(1e9f);
+    UNROLL for (int a = 0; a < 3; ++a)
+        UNROLL for (int c = 0; c < 3; ++c)
+            edges[0][a][c] = slopes.before[a][c] + (float)(a == c), edges[1][a][c] = slopes.after[a][c] + (float)(a == c);
+    UNROLL for (int sides = 0; sides < 4; ++sides) {
+        const Real *x = edges[sides & 1][0], *y = edges[sides >> 1][1];
+        const Real normal[3] = {x[1] * y[2] - x[2] * y[1], x[2] * y[0] - x[0] * y[2], x[0] * y[1] - x[1] * y[0]};
+        UNROLL for (int side = 0; side < 2; ++side) {
+            const Real* z = edges[side][2];
+            least = lesser(least, normal[0] * z[0] + normal[1] * z[1] + normal[2] * z[2]);
+        }
+    }
+    return least;
+}
+
+INLINE Real mean_volume(Slopes slopes) {
+    UNROLL for (int a = 0; a < 3; ++a)
+        UNROLL for (int c = 0; c < 3; ++c)
+            slopes.before[a][c] = slopes.after[a][c] = 0.5f * (slopes.before[a][c] + slopes.after[a][c]);
+    return least_volume(slopes);
+}
+
+// Calls `use(plane, value)` with each plane's value between the nodes. Beyond the grid it is that of the edge.
+template <class Use>
+INLINE void read_between(const Grid& grid, const float* planes, int count, const Real (&ijk)[3], Use use) {
+    Real share[3];
+    Int index = splat(0);
+    UNROLL for (int a = 2; a >= 0; --a) {
+        const Int corner = to_int(clamped(ijk[a], 0, grid.size[a] - 2));
+        share[a] = clamped(ijk[a] - to_real(corner), 0, 1);
+        index = index * grid.size[a] + corner;
+    }
+    for (int plane = 0; plane < count; ++plane) {
+        Real along[4];
+        UNROLL for (int edge = 0; edge < 4; ++edge) {
+            const float* line = planes + (int64)plane * grid.count + ((edge >> 1) * grid.size[1] + (edge & 1)) * grid.size[0];
+            along[edge] = mix(gather(line, index), gather(line + 1, index), share[0]);
+        }
+        use(plane, mix(mix(along[0], along[1], share[1]), mix(along[2], along[3], share[1]), share[2]));
+    }
 }

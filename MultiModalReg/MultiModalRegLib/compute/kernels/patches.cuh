@@ -14,15 +14,26 @@ struct Fit {
     Real stiffness;  // the curvature of weight * share is about this times the sum of the slopes' outer products
 };
 
-struct Blind {
-    void operator()(Real, const Reading&) const {}
-};
+// The least-squares gains of the channels, from their sums of products with the source and with each other.
+template <int CHANNELS>
+INLINE void fit_gains(const Local& local, const Real (&shared)[2], const Real (&squares)[2], Real crossed,
+                      Real (&gains)[2]) {
+    const Real lean = crossed / squares[0];
+    gains[1] = Real{};
+    // An interface can only add to an echo, and a fit with less freedom finds fewer chance matches.
+    if (CHANNELS == 2) gains[1] = greater((shared[1] - lean * shared[0]) / (squares[1] - lean * crossed), Real{});
+    gains[0] = shared[0] / squares[0] - lean * gains[1];
+    if (local.sign) {
+        const Mask wrong = gains[0] * (float)local.sign < 0.f;
+        gains[0] = wrong ? Real{} : gains[0];
+        gains[1] = wrong ? greater(shared[1] / squares[1], Real{}) : gains[1];
+    }
+}
 
 // `place(member, ijk)` gives a sample's position in the target and returns its own intensity. `use(member, pull,
 // slope)` then gets the fit's slope along i, j and k there; the derivative of weight * share is `pull` times that.
-// `see(own, reading)` gets what was read of the first channel.
-template <int CHANNELS, class Place, class Use, class See = Blind>
-INLINE Fit fit_patch(const Local local, const Level* targets, Place place, Use use, See see = {}) {
+template <int CHANNELS, class Place, class Use>
+INLINE Fit fit_patch(const Local local, const Level* targets, Place place, Use use) {
     Real own[PATCH], values[CHANNELS][PATCH], slopes[CHANNELS][PATCH][3], count = {}, means[CHANNELS + 1] = {};
     Level level = targets[0];
     for (int m = 0; m < PATCH; ++m) {
@@ -32,7 +43,6 @@ INLINE Fit fit_patch(const Local local, const Level* targets, Place place, Use u
         UNROLL for (int c = 0; c < CHANNELS; ++c) {
             level.voxels = targets[c].voxels;
             const Reading reading = trilinear(level, ijk);
-            if (c == 0) see(intensity, reading);
             valid = valid & reading.valid;
             values[c][m] = reading.value;
             means[c] += where(valid, reading.value);
@@ -55,16 +65,8 @@ INLINE Fit fit_patch(const Local local, const Level* targets, Place place, Use u
         }
         if (CHANNELS == 2) crossed += values[0][m] * values[CHANNELS - 1][m];
     }
-    const Real lean = crossed / squares[0];
-    Real gains[2] = {};
-    // An interface can only add to an echo, and a fit with less freedom finds fewer chance matches.
-    if (CHANNELS == 2) gains[1] = greater((shared[1] - lean * shared[0]) / (squares[1] - lean * crossed), Real{});
-    gains[0] = shared[0] / squares[0] - lean * gains[1];
-    if (local.sign) {
-        const Mask wrong = gains[0] * (float)local.sign < 0.f;
-        gains[0] = wrong ? Real{} : gains[0];
-        gains[1] = wrong ? greater(shared[1] / squares[1], Real{}) : gains[1];
-    }
+    Real gains[2];
+    fit_gains<CHANNELS>(local, shared, squares, crossed, gains);
     const Real per_spread = 1.f / (spread + floor);
     Fit fit;
     fit.weight = where(count > PATCH / 2.f, spread * per_spread);

@@ -1,0 +1,1 @@
+"""The deformable stage: grids of nodes, fitted from coarse to fine."""

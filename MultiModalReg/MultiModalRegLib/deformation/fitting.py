@@ -1,0 +1,165 @@
+"""Gauss-Newton steps of one grid."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..compute import Buffer
+from ..compute.source import constant, record, rows, struct
+from ..geometry.matrices import affine
+from ..measures.measures import LocalCorrelation, MutualInformation
+from .grids import Displacement
+from .images import Blocks, Images
+from .schedules import Schedule
+
+NOISE = 0.008
+"""Variation below this share of the range of intensities is not structure."""
+_USUAL_NODES = 64
+_DAMPING = 0.02
+_SLACK_STEPS = 0.15
+_THICK_COUPLING = 0.7
+"""Slices that lie far apart are joined more firmly, by this power of their distance, since each shows less."""
+_VOXEL_STEPS_AT_ONCE = 1 << 23
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The measure of a deformation: a weighted sum of a local and a global one."""
+
+    local: LocalCorrelation
+    local_weight: float
+    information: MutualInformation
+    information_weight: float
+
+    def values(self, totals: np.ndarray) -> np.ndarray:
+        """From the kernels' ``StepTotals``."""
+        explained = totals["explained"] / np.maximum(totals["structure"], 1e-9)
+        if not self.local_weight:
+            return totals["information"]
+        return self.local_weight * explained + self.information_weight * totals["information"]
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    """How the scans match at each node, indexed [k, j, i]."""
+
+    correlation: np.ndarray
+    structure: np.ndarray
+    """From 0 where the source is flat or either scan is missing, to 1."""
+    curvature: np.ndarray
+    """Of the measure, for each square millimetre: the diagonal and then the rest, as six planes."""
+
+
+class Fit:
+    """A displacement being fitted. Its buffers live in the workspace's scope in which it is made."""
+
+    def __init__(
+        self,
+        images: Images,
+        blocks: Blocks,
+        field: Displacement,
+        terms: Terms,
+        schedule: Schedule,
+        stiffness: float = 1.0,
+        springs: Buffer | None = None,
+    ) -> None:
+        """``field`` lies on the blocks' grid, and is changed in place."""
+        workspace, grid = images.workspace, blocks.grid
+        self._workspace, self._blocks = workspace, blocks
+        self._shares = workspace.empty((grid.teams, constant("SHARES")), np.float32)
+
+        def planes(count: int) -> int:
+            return grid.planes(workspace, count).address
+
+        penalty = _penalty(blocks, schedule, stiffness, images.size_mm)
+        penalty["start"], penalty["springs"] = field.on(workspace, grid).planes, springs or 0
+        penalty["stresses"] = planes(constant("STRESS_PLANES"))
+        self._arguments = {
+            "images": _images(images, blocks, terms, schedule.window_voxels),
+            "penalty": penalty,
+            "momentum": schedule.momentum,
+            "fields": [field.planes.address, planes(3)],
+            "forces": planes(3),
+            "inverses": planes(6),
+            "edges": planes(3),
+            "steps": [planes(3), planes(3)],
+            "velocity": planes(3),
+            "shares": self._shares,
+        }
+
+    def run(self, steps: int, between: Callable[[], None], at_once: int | None = None) -> Buffer:
+        """Take an even number of steps, and return their ``StepTotals``. ``between`` is called after each launch."""
+        grid = self._blocks.grid
+        history = self._workspace.zeros(steps, struct("StepTotals"))
+        at_once = at_once or max(_VOXEL_STEPS_AT_ONCE // (grid.count * self._blocks.members) // 2 * 2, 2)
+        for first in range(0, steps, at_once):
+            rounds = min(at_once, steps - first) * constant("PHASES")
+            self._workspace.launch("deform", grid.teams, rounds, first_step=first, history=history, **self._arguments)
+            between()
+        return history
+
+    def quality(self) -> Quality:
+        """At the present displacement."""
+        planes = self._blocks.grid.planes(self._workspace, 8)
+        self._measure(planes)
+        values = self._workspace.download(planes)
+        return Quality(values[0], values[1], values[2:])
+
+    def rising_share(self) -> float:
+        """Of the windows that match well, the share in which the intensities rise together."""
+        self._measure(None)
+        _, _, sure, rising = self._workspace.download(self._shares).sum(axis=0)
+        return float(rising / max(sure, 1e-9))
+
+    def _measure(self, quality: Buffer | None) -> None:
+        """The phases of a step that come before any node moves."""
+        outputs = {"history": self._workspace.zeros(1, struct("StepTotals")), "quality": quality or 0}
+        self._workspace.launch("deform", self._blocks.grid.teams, constant("FIRST_SWEEP"), **outputs, **self._arguments)
+
+
+def _images(images: Images, blocks: Blocks, terms: Terms, window_voxels: float) -> np.ndarray:
+    workspace, grid = images.workspace, blocks.grid
+    targets = images.target.channels(blocks.resolution_mm, terms.local.gradient_magnitude)
+    # A window of a single slice is a fine one, but a thick slice's neighbours still help to tell its contrast.
+    block_voxels = grid.step_mm.clip(blocks.spacing_mm, 1.5 * blocks.spacing_mm) / blocks.voxel_mm.min()
+    window = np.clip((window_voxels / block_voxels - 1) / 2, 0.005, 1)
+    return record(
+        "Images",
+        blocks=blocks.filled(images.source),
+        targets=np.stack([targets[0].record, targets[-1].record]),
+        to_target=rows(images.target.to_voxels(targets[0]) @ affine(shift=grid.origin_mm)),
+        local=terms.local.settings,
+        local_weight=terms.local_weight,
+        window=window,
+        parzen=terms.information.settings,
+        parzen_weight=terms.information_weight,
+        tallies=min(grid.teams, constant("MOST_TALLIES")) if terms.information_weight else 0,
+        seen=grid.planes(workspace, len(targets) * blocks.members, np.int16),
+        products=grid.planes(workspace, (len(targets) + 2) * (len(targets) + 3) // 2),
+        counts=workspace.empty((constant("MOST_TALLIES"), constant("MAX_CELLS")), np.int32),
+        slopes=workspace.zeros(constant("MAX_CELLS"), np.float32),
+    )
+
+
+def _penalty(blocks: Blocks, schedule: Schedule, stiffness: float, size_mm: float) -> np.ndarray:
+    steps_mm = blocks.grid.step_mm
+    step_mm = blocks.spacing_mm
+    scale = stiffness * (size_mm / step_mm / _USUAL_NODES) ** schedule.stiffening
+    bending = scale * schedule.bending * step_mm**2
+    # The relaxation joins only neighbours, so what reaches farther is bounded by the viscosity.
+    bounded = 3.2 * bending * np.sum(steps_mm**-2.0) + schedule.compression
+    return record(
+        "Penalty",
+        strain=scale * schedule.strain,
+        detail=scale * schedule.detail,
+        bending=bending,
+        sliding=schedule.sliding,
+        barrier=schedule.barrier,
+        compression=schedule.compression,
+        anchoring=stiffness * schedule.anchoring,
+        slack=(_SLACK_STEPS * step_mm) ** 2,
+        viscosity=schedule.viscosity + bounded,
+        damping=_DAMPING / step_mm**2,
+        coupling=np.maximum(steps_mm / step_mm, 1) ** _THICK_COUPLING,
+    )

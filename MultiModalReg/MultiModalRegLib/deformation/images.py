@@ -1,0 +1,131 @@
+"""The two scans of a deformation, at any resolution, and their voxels in blocks around nodes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..compute import Workspace
+from ..compute.source import constant, record, rows
+from ..geometry.matrices import map_points
+from ..preparation.pyramid import Level, gradient_magnitude, shrink
+from .grids import Grid
+
+_CONTENT_CELLS = 24
+_LEAST_CONTRAST = 0.03
+"""Of the range of intensities, between neighbouring voxels of a coarse level. Noise is far below it there."""
+
+
+class Pyramid:
+    """A scan's levels, made when first asked for. ``pose`` maps the frame of the grids to the scan's own."""
+
+    def __init__(self, workspace: Workspace, levels: Iterable[Level], pose: np.ndarray | None = None) -> None:
+        self.workspace, self.pose = workspace, np.eye(4) if pose is None else pose
+        self._levels = list(levels)
+        self._shrunk: dict[float, Level] = {}
+        self._gradients: dict[float, Level] = {}
+
+    def at(self, resolution_mm: float) -> Level:
+        """The level lives in the workspace's scope of the first call."""
+        if resolution_mm not in self._shrunk:
+            sharp_enough = [level for level in self._levels if level.blur_mm.min() <= 0.51 * resolution_mm]
+            nearest = min(sharp_enough or self._levels[:1], key=lambda level: level.size.prod())
+            self._shrunk[resolution_mm] = shrink(self.workspace, nearest, resolution_mm)
+            self._levels.append(self._shrunk[resolution_mm])
+        return self._shrunk[resolution_mm]
+
+    def channels(self, resolution_mm: float, with_gradient: bool) -> list[Level]:
+        if not with_gradient:
+            return [self.at(resolution_mm)]
+        if resolution_mm not in self._gradients:
+            self._gradients[resolution_mm] = gradient_magnitude(self.workspace, self.at(resolution_mm))
+        return [self.at(resolution_mm), self._gradients[resolution_mm]]
+
+    def to_voxels(self, level: Level) -> np.ndarray:
+        """From the frame of the grids."""
+        return np.linalg.inv(level.ijk_to_frame) @ self.pose
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """A displacement takes the source's points to where the target shows them, before the target's pose."""
+
+    source: Pyramid
+    target: Pyramid
+    resolution_mm: float
+    """The finest that is worth comparing."""
+    size_mm: float
+    """Of the smaller scan."""
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.source.workspace
+
+    def reversed(self) -> "Images":
+        return Images(self.target, self.source, self.resolution_mm, self.size_mm)
+
+    @cached_property
+    def box_mm(self) -> np.ndarray:
+        """The corners of the box in which the source has structure, cut to where the target is near."""
+        resolution_mm = max(self.size_mm / _CONTENT_CELLS, self.resolution_mm)
+        own, other = (_content_box(scan, resolution_mm) for scan in (self.source, self.target))
+        reach_mm = self.size_mm / 4
+        shared = np.array([np.maximum(own[0], other[0] - reach_mm), np.minimum(own[1], other[1] + reach_mm)])
+        return shared if (shared[1] > shared[0]).all() else own
+
+
+def _content_box(scan: Pyramid, resolution_mm: float) -> np.ndarray:
+    level = scan.at(resolution_mm)
+    voxels = scan.workspace.download(level.voxels).astype(np.int32)
+    edges = np.zeros(voxels.shape, bool)
+    for axis in range(3):
+        along, marked = np.moveaxis(voxels, axis, 0), np.moveaxis(edges, axis, 0)
+        steep = np.abs(along[1:] - along[:-1]) > _LEAST_CONTRAST * constant("BRIGHTEST")
+        steep &= np.minimum(along[1:], along[:-1]) >= 0
+        marked[1:] |= steep
+        marked[:-1] |= steep
+    ijk = np.argwhere(edges if edges.any() else np.ones_like(edges))[:, ::-1]
+    points = map_points(np.linalg.inv(scan.to_voxels(level)), ijk)
+    return np.array([points.min(axis=0), points.max(axis=0)])
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """A grid whose nodes each have a block of voxels, on which both scans are read at one resolution."""
+
+    grid: Grid
+    block: np.ndarray
+    resolution_mm: float
+
+    @classmethod
+    def of(cls, images: Images, spacing_mm: float, resolution_mm: float, exact: bool = False) -> "Blocks":
+        """The voxels are the source's own, so that it is not blurred, unless the spacing must be ``exact``."""
+        level = images.source.at(resolution_mm)
+        voxel_mm = np.abs(np.diag(level.ijk_to_frame)[:3])
+        block = np.maximum(np.rint(0.99 * spacing_mm / voxel_mm), 1).astype(np.int64)
+        step_mm = np.full(3, spacing_mm) if exact else block * voxel_mm
+        through_mm = level.ijk_to_frame[:3, 3] + (block - 1) / 2 * step_mm / block
+        return cls(Grid.over(images.box_mm, step_mm, through_mm), block, resolution_mm)
+
+    @property
+    def members(self) -> int:
+        return int(self.block.prod())
+
+    @property
+    def voxel_mm(self) -> np.ndarray:
+        return self.grid.step_mm / self.block
+
+    @property
+    def spacing_mm(self) -> float:
+        """Of the nodes within a slice. Across thick slices they may lie farther apart."""
+        return float(self.grid.step_mm[self.voxel_mm.argmin()])
+
+    def filled(self, scan: Pyramid) -> np.ndarray:
+        """The kernels' ``Blocks`` struct, holding a scan's intensities."""
+        workspace, grid, level = scan.workspace, self.grid, scan.at(self.resolution_mm)
+        own = grid.planes(workspace, self.members, np.int16)
+        blocks = record("Blocks", grid=grid.record, block=self.block, members=self.members, own=own)
+        to_source = rows(scan.to_voxels(level) @ grid.ijk_to_frame)
+        workspace.launch("fill_blocks", grid.teams, blocks=blocks, source=level.record, to_source=to_source)
+        return blocks

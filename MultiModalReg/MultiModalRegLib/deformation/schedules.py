@@ -1,0 +1,154 @@
+"""The numbers of the deformable stage, for each way in which two scans can relate.
+
+Weights of penalties count against a squared correlation of one at every node. They were searched for on real scans.
+"""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Matching:
+    cells: float
+    """Voxels across the smaller scan."""
+    reach_voxels: int
+    """The largest shift that is tried along each axis."""
+
+    def resolution_mm(self, size_mm: float, finest_mm: float) -> float:
+        return max(size_mm / self.cells, finest_mm)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    matching: Matching | None
+    """The discrete search that comes first, if edges can be told from noise voxel by voxel."""
+    coarsest_nodes: float
+    """At least this many nodes lie across the smaller scan."""
+    finest_nodes: float
+    """And at most this many, if the scan has the voxels for them."""
+    voxels_per_node: int
+    """Along each axis. Sharp images under coarse grids keep blurred edges from passing for motion."""
+    least_voxels_per_node: int
+    """On the finest grid."""
+    window_voxels: float
+    """The width of local correlation's window."""
+    equalised: float
+    """From 0 for linear scaling of the intensities to 1 for histogram equalisation."""
+    mi: float
+    """The weight of mutual information beside local correlation. It tells tissues apart where edges look alike."""
+    strain: float
+    """Against slopes of the whole displacement."""
+    detail: float
+    """Against slopes of what a grid adds to the coarser ones."""
+    bending: float
+    """Against its curvature, which carries a smooth warp across tissue that shows nothing."""
+    stiffening: float
+    """Those three grow as this power of the number of nodes across the scan, and stand as given at 64."""
+    sliding: float
+    """Those three are halved where the squared slopes reach three over this."""
+    anchoring: float
+    """Against the displacement's logarithm, so that still tissue stays."""
+    compression: float
+    """Against changes of volume."""
+    barrier: float
+    """Against slopes where tissue nears a fold."""
+    viscosity: float
+    """Against the slopes of one step. It does not change the optimum, but finds it by smooth steps."""
+    momentum: float
+    steps: int
+    """On each grid. A finest one that is large takes two thirds as many."""
+    two_way: bool = True
+    """Whether the backward displacement is fitted too, so that the two can correct each other."""
+    sign: int = 0
+    """1 or -1 if the intensities rise together or oppositely everywhere; 0 leaves it to each window."""
+
+
+ONE_CONTRAST = Schedule(
+    Matching(cells=41, reach_voxels=7),
+    coarsest_nodes=14,
+    finest_nodes=160,
+    voxels_per_node=4,
+    least_voxels_per_node=2,
+    window_voxels=5.5,
+    equalised=0.15,
+    mi=0.01,
+    strain=0.014,
+    detail=0.26,
+    bending=0.11,
+    stiffening=0.9,
+    sliding=13,
+    anchoring=0.004,
+    compression=0,
+    barrier=1.5,
+    viscosity=0.5,
+    momentum=0.6,
+    steps=24,
+    sign=1,
+)
+"""One subject, scanned twice in the same way. Every edge is evidence, down to single voxels."""
+
+TWO_CONTRASTS = replace(
+    ONE_CONTRAST,
+    finest_nodes=80,
+    least_voxels_per_node=4,
+    window_voxels=4,
+    strain=0.007,
+    detail=0.085,
+    bending=0.67,
+    stiffening=0,
+    sliding=3.5,
+    anchoring=0.0015,
+    viscosity=0.13,
+    momentum=0.9,
+    sign=0,
+)
+"""One subject in two contrasts, whose edges do not quite coincide. Fine grids would follow that as motion."""
+
+TWO_SUBJECTS = Schedule(
+    Matching(cells=24, reach_voxels=5),
+    coarsest_nodes=8,
+    finest_nodes=160,
+    voxels_per_node=2,
+    least_voxels_per_node=2,
+    window_voxels=6,
+    equalised=0.15,
+    mi=0.14,
+    strain=0.006,
+    detail=0.04,
+    bending=0.05,
+    stiffening=-0.36,
+    sliding=1.8,
+    anchoring=0,
+    compression=0,
+    barrier=2.9,
+    viscosity=1.25,
+    momentum=0.72,
+    steps=30,
+    sign=1,
+)
+"""Nothing is expected to stay, and shapes differ at every scale."""
+
+ULTRASOUND = replace(TWO_CONTRASTS, matching=None, coarsest_nodes=4, finest_nodes=22, mi=0, strain=0.05, detail=0.3)
+"""Speckle and shadows look like edges."""
+
+EMISSION = replace(ULTRASOUND, finest_nodes=10, mi=0.02, bending=2, anchoring=0.01, compression=10, sliding=0)
+"""A tracer's uptake is blurred, and grows and shrinks without any tissue moving. So volumes are kept."""
+
+ONE_SIGN_SHARE = 0.992
+"""Scans of one subject have one contrast if they rise together in this share of the windows that match well."""
+_SUBJECTS_ONE_SIGN_SHARE = 0.7
+
+
+def probing(schedule: Schedule) -> Schedule:
+    """A few milliseconds' worth of a schedule: enough to tell where a linear result leaves tissue behind."""
+    grids = {"coarsest_nodes": 5, "finest_nodes": min(schedule.finest_nodes, 12)}
+    voxels = {"voxels_per_node": 3, "least_voxels_per_node": 3}
+    return replace(schedule, matching=None, two_way=False, steps=8, momentum=0.7, sign=0, **grids, **voxels)
+
+
+def for_polarity(schedule: Schedule, rising_share: float) -> Schedule:
+    """What replaces a schedule once the roughly aligned scans show how their intensities relate."""
+    if schedule is TWO_CONTRASTS and rising_share >= ONE_SIGN_SHARE:
+        return ONE_CONTRAST
+    if schedule is TWO_SUBJECTS and rising_share < _SUBJECTS_ONE_SIGN_SHARE:
+        return replace(schedule, sign=0, bending=4 * schedule.bending)
+    return schedule

@@ -1,0 +1,70 @@
+"""What the error map and a deformation's own figures say of a result."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..deformation.summary import Deformation
+from ..geometry.matrices import map_points
+from .uncertainty import Uncertainty
+from .verdict import Finding, Verdict
+
+
+@dataclass(frozen=True)
+class LocalThresholds:
+    limit_mm: float = 5.0
+    """An error that matters in a human scan."""
+    limit_share: float = 0.1
+    """Of the scan's size. It lowers the limit for a mouse."""
+    limit_voxels: float = 2.0
+    """It raises the limit for a PET, which cannot show less."""
+    subjects_factor: float = 3.0
+    """Between two subjects no point has an exact counterpart, so the limit is this many times as large."""
+    doubtful_share: float = 0.1
+    """Of the tissue, whose bound may be over the limit in a good result."""
+    off_centre: float = 0.4
+    """Doubtful tissue lies to one side if its centre is this many standard deviations from that of all tissue."""
+
+
+THRESHOLDS = LocalThresholds()
+# The patient's, for the negative and the positive direction of S, A and R.
+_SIDES = {2: ("bottom", "top"), 1: ("back", "front"), 0: ("left", "right")}
+
+
+def error_limit_mm(size_mm: float, voxel_mm: float, same_subject: bool) -> float:
+    """The error from which tissue counts as not aligned, to one or two digits."""
+    limit_mm = max(min(THRESHOLDS.limit_mm, THRESHOLDS.limit_share * size_mm), THRESHOLDS.limit_voxels * voxel_mm)
+    limit_mm *= 1 if same_subject else THRESHOLDS.subjects_factor
+    return float(round(limit_mm) if limit_mm > 3 else f"{limit_mm:.2g}")
+
+
+def map_finding(uncertainty: Uncertainty, limit_mm: float, remedy: str) -> Finding:
+    share = uncertainty.share_over(limit_mm)
+    if share > THRESHOLDS.doubtful_share:
+        where = _place(uncertainty, limit_mm)
+        return (
+            Verdict.CHECK,
+            f"About {share:.0%} of the tissue, {where}, may be more than {limit_mm:g} mm off. {remedy}",
+        )
+    return Verdict.GOOD, f"The shared tissue is aligned, in most places to within {uncertainty.median_mm:.2g} mm."
+
+
+def _place(uncertainty: Uncertainty, limit_mm: float) -> str:
+    points = map_points(uncertainty.bounds.ijk_to_ras, np.argwhere(uncertainty.tissue)[:, ::-1])
+    doubtful = points[uncertainty.bounds.array[uncertainty.tissue] > limit_mm]
+    offsets = (doubtful.mean(axis=0) - points.mean(axis=0)) / np.maximum(points.std(axis=0), 1e-9)
+    sides = [
+        names[int(offsets[axis] > 0)] for axis, names in _SIDES.items() if abs(offsets[axis]) > THRESHOLDS.off_centre
+    ]
+    return f"mostly at the patient's {' '.join(sides)}" if sides else "on no one side"
+
+
+def deformation_findings(deformation: Deformation) -> Iterator[Finding]:
+    if deformation.kept_share < 1:
+        yield Verdict.CHECK, f"The deformation would have folded, so it was shrunk to {deformation.kept_share:.0%}."
+    yield (
+        Verdict.GOOD,
+        f"Beyond the linear part, the deformation moves tissue by {deformation.mean_mm:.1f} mm on average "
+        f"and {deformation.largest_mm:.1f} mm at most.",
+    )

@@ -1,0 +1,42 @@
+"""Judging a result place by place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..deformation.evidence import Evidence
+from ..evaluation.local_findings import deformation_findings, error_limit_mm, map_finding
+from ..evaluation.uncertainty import Uncertainty, uncertainty_of
+from ..evaluation.verdict import Finding, Verdict
+from ..search.pair import Pair
+from .deformation import Deformed, probe
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    uncertainty: Uncertainty
+    findings: tuple[Finding, ...]
+
+
+def assess_linear(pair: Pair, fixed_to_moving: np.ndarray) -> Assessment:
+    remedy = "The anatomy differs between the scans. Try the deformable model, or a mask around what matters."
+    return _assessed(pair, probe(pair, fixed_to_moving), remedy)
+
+
+def assess_deformed(pair: Pair, deformed: Deformed) -> Assessment:
+    remedy = "Look at the error map, and give landmarks where the scans are apart."
+    if deformed.restrained:
+        remedy += " A lower stiffness, a finer node spacing or fewer rigid regions may let the deformation follow."
+    mapped = _assessed(pair, deformed.evidence, remedy)
+    findings = [*mapped.findings, *deformation_findings(deformed.summary)]
+    if deformed.streaked_slices:
+        sentence = f"{deformed.streaked_slices} slices show streaks from metal, so they follow the slices around them."
+        findings.append((Verdict.GOOD, sentence))
+    return Assessment(mapped.uncertainty, tuple(findings))
+
+
+def _assessed(pair: Pair, evidence: Evidence, remedy: str) -> Assessment:
+    uncertainty = uncertainty_of(evidence)
+    voxel_mm = max(pair.fixed.scan.spacing_mm, pair.moving.scan.spacing_mm)
+    limit_mm = error_limit_mm(pair.smaller.scan.size_mm, voxel_mm, pair.recipe.same_subject)
+    return Assessment(uncertainty, (map_finding(uncertainty, limit_mm, remedy),))
