@@ -24,6 +24,12 @@ def test_an_undeclared_modality_is_guessed(contrast, code):
     assert examine(replace(scan(contrast), modality=""), "fixed").modality == code
 
 
+def test_strong_shading_does_not_make_a_pet():
+    mr = scan("mr")
+    shaded = mmr.Volume(mr.array * np.exp(np.linspace(-2.5, 2.5, mr.size[0])), np.eye(4))
+    assert examine(shaded, "fixed").modality == "MR"
+
+
 @pytest.mark.parametrize("sigma", [0, 0.5, 1])
 def test_smoothed_ultrasound_is_recognised(sigma):
     fan = ultrasound_case().moving

@@ -40,11 +40,13 @@ def _is_emission_scan(volume: Volume, bundles: list[np.ndarray], peak: float) ->
 
     ``peak`` is the highest values as a multiple of the tissue's.
     """
-    if peak <= _HOT_SPOT and np.median(volume.spacing_mm) < 2:
+    coarse, hot = np.median(volume.spacing_mm) >= 2, peak > _HOT_SPOT
+    if not (coarse or hot):
         return False
     slopes = [np.nan_to_num(np.diff(lines), posinf=0, neginf=0) for lines in bundles]
     continued = [(each[:, 1:] * each[:, :-1]).sum() / max(np.square(each).sum(), 1e-300) for each in slopes]
-    return bool(np.mean(continued) > (0.2 if peak > _HOT_SPOT else 0.4))
+    # Shading gives an MR hot spots too, but leaves it sharp along some axis.
+    return bool(np.mean(continued) > (0.2 if hot else 0.4) if coarse else min(continued) > 0.55)
 
 
 def _is_fan_of_speckle(bundles: list[np.ndarray], tissue: float) -> bool:

@@ -58,21 +58,31 @@ INLINE void team_count(int* base, Int at, Int amount) {
     if (amount) atomicAdd(base + at, amount);
 }
 
+// One room for all uses of `team_sums`. Each instance of a template would have its own, and a team has only 48 kB.
+constexpr int SUMS_AT_ONCE = 32;
+INLINE float* warp_sums() {
+    __shared__ float room[TEAM_THREADS / 32 * SUMS_AT_ONCE];
+    return room;
+}
+
 // Sums over all lanes of the team, in a fixed order. `sums` is valid for the whole team afterwards.
 template <int N> INLINE void team_sums(const Real (&values)[N], float* sums) {
-    __shared__ float warps[TEAM_THREADS / 32][N];
-    UNROLL for (int n = 0; n < N; ++n) {
-        float sum = values[n];
-        UNROLL for (int reach = 16; reach; reach /= 2) sum += __shfl_down_sync(~0u, sum, reach);
-        if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32][n] = sum;
+    float* warps = warp_sums();
+    UNROLL for (int first = 0; first < N; first += SUMS_AT_ONCE) {
+        const int count = N - first < SUMS_AT_ONCE ? N - first : SUMS_AT_ONCE;
+        UNROLL for (int n = 0; n < count; ++n) {
+            float sum = values[first + n];
+            UNROLL for (int reach = 16; reach; reach /= 2) sum += __shfl_down_sync(~0u, sum, reach);
+            if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32 * SUMS_AT_ONCE + n] = sum;
+        }
+        __syncthreads();
+        FOR_EACH(n, count) {
+            float sum = 0;
+            for (int warp = 0; warp < TEAM_THREADS / 32; ++warp) sum += warps[warp * SUMS_AT_ONCE + n];
+            sums[first + n] = sum;
+        }
+        __syncthreads();
     }
-    __syncthreads();
-    FOR_EACH(n, N) {
-        float sum = 0;
-        for (int warp = 0; warp < TEAM_THREADS / 32; ++warp) sum += warps[warp][n];
-        sums[n] = sum;
-    }
-    __syncthreads();
 }
 
 // True for the last of `teams` teams to arrive, which then sees what the others wrote. Resets the counter.
