@@ -86,7 +86,8 @@ def speed(bold, arguments):
 
 def real_run(bold, arguments):
     """The variance over time, in the brain, as a share of that before."""
-    before = np.array([frame.array for frame in bold], np.float32)
+    bold = [replace(frame, array=frame.array.astype(np.float32)) for frame in bold]  # ANTs rounds nothing either.
+    before = np.array([frame.array for frame in bold])
     brain = before.mean(axis=0) > before.mean()
     result = mmr.correct_motion(bold, device=arguments.device)
     after = {
@@ -94,7 +95,12 @@ def real_run(bold, arguments):
         for kind in ("cubic", "linear")
     }
     if arguments.peers:
-        after["ANTs"] = ants_correction(bold, to_first=False)[0]["motion_corrected"].numpy().T
+        found, _ = ants_correction(bold, to_first=False)
+        after["ANTs, linear, its default"] = found["motion_corrected"].numpy().T
+        moves = zip(bold, (mmr.read_transform(files[0]) for files in found["motion_parameters"]), strict=True)
+        after["ANTs' transforms, cubic"] = np.array(
+            [mmr.resample(*each, interpolation="cubic").array for each in moves]
+        )
     inner = brain & ndimage.binary_erosion(np.ones_like(brain))
     rows = [
         (name, *(f"{frames.var(axis=0)[part].mean() / before.var(axis=0)[part].mean():.3f}" for part in (brain, inner)))

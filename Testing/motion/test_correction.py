@@ -57,7 +57,7 @@ def test_parameters_are_the_subjects_motion(torso, tmp_path):
 
 
 def test_jumps_are_found_and_passed_on(torso, device, monkeypatch):
-    monkeypatch.setattr(batches, "_MOST_FRAMES", 4)
+    monkeypatch.setitem(batches._MOST_FRAMES, device, 4)
     away, elsewhere = rigid(torso, (30, -20, 25), (10, 15, 100)), rigid(torso, (-30, 10, 0), (0, 170, 0))
     motions = np.array([np.eye(4), np.eye(4), elsewhere, np.eye(4), np.eye(4), *[away] * 4])
     simulation = copies(torso, motions, order=1)
@@ -84,6 +84,15 @@ def test_a_frame_that_moved_while_it_was_taken_is_doubted(torso, fidgeting):
     torn[::2] = moved(torso, rigid(torso, (60, 30, 0), (0, 0, 25)), order=1)[::2]
     frames[2] = with_array(frames[2], torn)
     assert mmr.correct_motion(frames).verdicts == ("good", "good", "check", "good", "good", "good")
+    assert mmr.correct_motion(frames[1:3]).verdict == "check"
+
+
+def test_a_thin_slab_does_not_slide():
+    k, j, i = np.indices((6, 64, 64)) - np.reshape((2.5, 32, 32), (3, 1, 1, 1))
+    # Only fine stripes, which no coarse level shows, tell one slice of this cylinder from another.
+    slab = mmr.Volume((np.hypot(j, 0.8 * i) < 14) * (100 + 20 * np.sin(k + i)), np.diag([3.4, 3.4, 2.4, 1]))
+    result = mmr.correct_motion(copies(slab, np.tile(np.eye(4), (4, 1, 1)), order=0, mode="nearest").frames)
+    assert np.abs(result.parameters[:, :3]).max() < 0.5 and result.verdict == "good"
 
 
 def test_dynamic_pet(device):
@@ -161,7 +170,7 @@ def test_affine_frames(torso):
 
 
 def test_memory_does_not_grow_with_the_frames(monkeypatch):
-    monkeypatch.setattr(batches, "_MOST_FRAMES", 4)
+    monkeypatch.setitem(batches._MOST_FRAMES, "cpu", 4)
     frame, peaks = phantom("mr", (48, 36, 44)), []
     for count in (12, 60):
         series = mmr.TimeSeries(count, lambda numbers: (with_array(frame, frame.array.copy()) for _ in numbers))

@@ -13,7 +13,7 @@ from ..geometry.volume import Volume
 from ..preparation.pyramid import Level, ingest_stack, shrink
 from ..preparation.scan import Scan
 
-_MOST_FRAMES = 32
+_MOST_FRAMES = {"cpu": 32, "cuda": 128}  # On a GPU, most of a batch's time is the host's, whatever its size.
 _MOST_BYTES = 256 << 20
 # In finest resolutions. Detail near the size of a voxel cannot be interpolated, and draws poses to whole voxels. But
 # blur mixes tissues whose contrast changes, so only the last pass, which is for the smallest errors, gets the most.
@@ -45,8 +45,8 @@ class Batch:
         return gains, means[other] - gains * means
 
 
-def batch_size(frame: Volume) -> int:
-    return min(max(_MOST_BYTES // (4 * frame.array.size), 1), _MOST_FRAMES)
+def batch_size(frame: Volume, device: str) -> int:
+    return min(max(_MOST_BYTES // (4 * frame.array.size), 1), _MOST_FRAMES[device])
 
 
 def prepare_batch(workspace: Workspace, frames: Sequence[Volume], scan: Scan, resolutions_mm: Sequence[float]) -> Batch:

@@ -31,6 +31,8 @@ class Mean:
     options: Options
     """The user's, with the padding and the modality that the typical frame showed. They hold for all frames."""
     usual_score: float
+    agreement: float
+    """The best score of another frame against the typical one, as a share of that frame's against itself."""
 
 
 def aligned_mean(workspace: Workspace, request: MotionRequest, device: str, check: Callable[[], None]) -> Mean:
@@ -51,6 +53,7 @@ def aligned_mean(workspace: Workspace, request: MotionRequest, device: str, chec
     # drawn to its own copy. The seed matches its own noise, and counts as the best of the others.
     scores = np.where(fits.scores >= RULES.placed, fits.scores, 0)
     scores[seed] = np.delete(scores, seed).max(initial=RULES.placed)
+    agreement = scores[seed] / max(fits.scores[seed], RULES.placed)
     weights = np.expm1(2 * scores)
     gains, offsets = batch.to_units_of(seed)
     total, weight = np.zeros((2, *volumes[0].array.shape), np.float32)
@@ -69,12 +72,12 @@ def aligned_mean(workspace: Workspace, request: MotionRequest, device: str, chec
     modality = scan.modality if scan.modality in SETTINGS["moving_modality"].choices else "auto"
     padding = "none" if scan.padding is None else scan.padding
     options = replace(request.options, moving_padding=padding, moving_modality=modality)
-    return Mean(replace(volumes[seed], array=voxels), numbers[seed], options, usual)
+    return Mean(replace(volumes[seed], array=voxels), numbers[seed], options, usual, float(agreement))
 
 
 def _members(frames: TimeSeries, wanted: int | None) -> dict[int, Volume]:
     """Frames from all over the series that are not constant, by their numbers."""
-    count = min(max(batch_size(frames.first), _LEAST_MEMBERS), _MEMBERS)
+    count = min(max(batch_size(frames.first, "cpu"), _LEAST_MEMBERS), _MEMBERS)
     spread = sorted({*frames.spread(count), *([] if wanted is None else [wanted])})
     for numbers in (spread, range(len(frames))):
         shown = ((n, frame) for n, frame in zip(numbers, frames.select(numbers), strict=True) if _varies(frame))

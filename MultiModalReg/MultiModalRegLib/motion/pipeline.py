@@ -86,7 +86,7 @@ def _correct(workspace: Workspace, device: DeviceChoice, request: MotionRequest,
     parameters = six_parameters(motions, frames.first.centre_ras)
     results = _frame_results(rigid, nonrigid, motions, parameters)
     own = series_findings([each.verdict for each in results], number, framewise_displacement(parameters))
-    verdict, reasons = judge([*own, *input_findings(request, registration)])
+    verdict, reasons = judge([*own, *input_findings(request, rigid.mean.agreement, registration)])
     return MotionCorrection(
         transforms=transforms,
         verdict=verdict,

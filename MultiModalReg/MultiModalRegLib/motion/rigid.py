@@ -52,7 +52,7 @@ def fit_rigidly(workspace: Workspace, device: str, request: MotionRequest, repor
     tracker = Tracker(template, report.check, mean.usual_score)
 
     fits, blank, headers = Fits.none(len(frames)), np.zeros(len(frames), bool), np.empty((len(frames), 4, 4))
-    stream, size = iter(frames), batch_size(frames.first)
+    stream, size = iter(frames), batch_size(frames.first, device)
     for first in range(0, len(frames), size):
         report(0.1 + 0.9 * first / len(frames), f"Aligning frame {first + 1} of {len(frames)}")
         numbers = np.arange(first, min(first + size, len(frames)))

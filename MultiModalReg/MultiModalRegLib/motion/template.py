@@ -12,7 +12,7 @@ from ..geometry import motions as se3
 from ..geometry.boxes import blank
 from ..geometry.pose_distance import PoseDistance
 from ..geometry.volume import Volume
-from ..measures.ascent import Ascent, Optima, Tables, optimise_among
+from ..measures.ascent import Ascent, Tables, optimise_among
 from ..measures.local_gain import LocalGain
 from ..measures.measures import MEASURES, Measure
 from ..preparation.prepared import PreparedScan
@@ -25,7 +25,6 @@ from ..transforms.resampling import resample
 from .batches import Batch, prepare_batch
 
 _MOST_CELLS = 128  # Across the subject. Finer detail adds time, and nothing to six parameters.
-_STEPS = 24
 # The last pass is for frames with little noise, whose score lies above the first range. It corrects hundredths of a
 # voxel: if it moves beyond the second range, contrast has misled it. Within a range its share changes gradually, since
 # a switch from one frame to the next would look like motion.
@@ -73,6 +72,7 @@ class _Pass:
     rooted: bool
     """Whether it compares square roots. They even out counting noise, and leave bins beside a hot spot."""
     tolerance: float
+    steps: int = 24
 
 
 class Template:
@@ -107,6 +107,7 @@ class Template:
             count, tolerance = (1 << 13, 0.02) if level else (1 << 15, 0.005)
             points = prepared.samples(level, count)
             self._passes.append(_Pass(level, MEASURES["mi"], points, [rooted[level]], True, tolerance))
+        self._glance = replace(self._passes[-1], points=prepared.samples(0, 1 << 12), steps=1)
 
         self._chosen = metric != "auto"
         measure = MEASURES[metric] if self._chosen else LocalGain()
@@ -121,11 +122,14 @@ class Template:
 
     def fit(self, batch: Batch, numbers: np.ndarray, starts: np.ndarray) -> Fits:
         """The optimum that each of a batch's frames, which may repeat, reaches from its start, coarse to fine."""
-        poses = coarser = starts
-        for each in self._passes:
-            coarser = poses
-            poses, optima = self._optimise(batch, numbers, poses, each)
-        scores = each.measure.evidence(optima.values, optima.overlaps, each.points.count)
+        *coarse, fine = self._passes
+        poses = starts
+        for each in coarse:
+            poses, _ = self._optimise(batch, numbers, poses, each)
+        # A thin slab has nothing to hold it at a coarse level, so the start must be allowed to win.
+        _, scores = self._optimise(batch, np.tile(numbers, 2), np.concatenate([poses, starts]), self._glance)
+        coarser = np.where(np.greater(*np.split(scores, 2))[:, None, None], poses, starts)
+        poses, scores = self._optimise(batch, numbers, coarser, fine)
         return Fits(poses, scores, self.distances_mm(poses, coarser) / self.resolutions_mm[1])
 
     def polished(self, batch: Batch, fits: Fits) -> Fits:
@@ -148,8 +152,10 @@ class Template:
     def motions_of(self, poses: np.ndarray, headers: np.ndarray) -> np.ndarray:
         return headers @ np.linalg.inv(self.scan.ijk_to_frame) @ poses @ np.linalg.inv(self.scan.frame_to_ras)
 
-    def _optimise(self, batch: Batch, numbers: np.ndarray, poses: np.ndarray, step: _Pass) -> tuple[np.ndarray, Optima]:
-        """The frames are read under their poses, so each ascent begins at the identity and finds what is left."""
+    def _optimise(
+        self, batch: Batch, numbers: np.ndarray, poses: np.ndarray, step: _Pass
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """New poses and their scores. Frames are read under their poses, so each ascent finds only what is left."""
         workspace, points = self.workspace, step.points
         stack = batch.smooth if step.level is None else batch.levels[step.level]
         readings = np.zeros(len(numbers), struct("FrameReading"))
@@ -157,7 +163,7 @@ class Template:
         readings["frame"], readings["point_to_ijk"] = numbers, rows(np.linalg.inv(stack.ijk_to_frame) @ poses)
         readings["gain"] = gains / self._range
         readings["offset"] = (self._mean - gains * batch.means[numbers]) / self._range
-        ascent = Ascent.at(self.resolutions_mm[step.level or 0], _STEPS, step.tolerance)
+        ascent = Ascent.at(self.resolutions_mm[step.level or 0], step.steps, step.tolerance)
         with workspace.scope():
             planes = workspace.empty((len(numbers), *points.planes.shape), np.float32)
             workspace.launch(
@@ -174,7 +180,7 @@ class Template:
             tables = Tables(workspace, sources, step.target)
             rest = np.broadcast_to(np.eye(4), poses.shape)
             optima = optimise_among(tables, np.arange(len(numbers)), 0, rest, step.measure, ascent)
-        return poses @ np.linalg.inv(optima.poses), optima
+        return poses @ np.linalg.inv(optima.poses), step.measure.evidence(optima.values, optima.overlaps, points.count)
 
     def _counted(self, level: Level) -> np.ndarray:
         """A level's voxels, less its margin and the outside of the mask. Frames are blurred across both, as it was."""

@@ -15,6 +15,7 @@ _WEAK_SCORE = 0.15
 _MOST_DRIFT = 0.3
 _NEIGHBOURS = 5  # On each side. Uptake and contrast change the score gradually.
 _DROP = 0.6
+_LEAST_AGREEMENT = 0.5
 _MOST_NAMED = 12
 
 _BORROWED = "so it takes its neighbours' pose."
@@ -65,7 +66,10 @@ def series_findings(verdicts: Sequence[Verdict], reference: int | None, displace
     )
 
 
-def input_findings(request: MotionRequest, registration: Result | None) -> Iterator[Finding]:
+def input_findings(request: MotionRequest, agreement: float, registration: Result | None) -> Iterator[Finding]:
+    # Each of a few frames makes up much of their mean, and so matches it whatever it shows.
+    if agreement < _LEAST_AGREEMENT and request.options.model == "rigid":
+        yield Verdict.CHECK, "No two frames match closely. They are very noisy, or the subject moved during them."
     first = request.frames.first
     for doubt in first.doubts:
         yield Verdict.CHECK, f"About the frames: {doubt}"

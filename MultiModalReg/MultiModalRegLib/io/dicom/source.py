@@ -1,5 +1,6 @@
 """What a volume remembers of its DICOM series, so that new objects can refer to it and keep its units."""
 
+import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -71,6 +72,11 @@ def remember(frames: list[Frame], ijk_to_ras: np.ndarray) -> Source:
         with suppress(Exception):  # A malformed remark is no reason to refuse a scan.
             if (value := first.get(keyword)) is not None:
                 setattr(tags, keyword, detached(value))
+    with suppress(Exception):  # Enhanced files give the time of each frame instead.
+        if "AcquisitionTime" not in tags:
+            moment = min(str(frame.get("FrameAcquisitionDateTime") or "") for frame in frames)
+            if parts := re.match(r"(\d{8})(\d{6}(?:\.\d+)?)", moment):
+                tags.AcquisitionDate, tags.AcquisitionTime = parts.groups()
     if len({frame.file.series_uid for frame in frames}) > 1:  # There is no one series for new objects to refer to.
         tags.pop("SeriesInstanceUID", None)
     for group, creator, offset in _PRIVATE_PET_TAGS if tags.get("Modality") == "PT" else ():
