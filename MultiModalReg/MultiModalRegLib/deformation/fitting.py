@@ -76,7 +76,7 @@ class Fit:
         penalty["start"], penalty["springs"] = field.on(workspace, grid).planes, springs or 0
         penalty["stresses"] = planes(constant("STRESS_PLANES"))
         self._arguments = {
-            "images": _images(images, blocks, terms, schedule.window_voxels),
+            "images": _images(images, blocks, terms, schedule),
             "penalty": penalty,
             "momentum": schedule.momentum,
             "fields": [field.planes.address, planes(3)],
@@ -118,12 +118,12 @@ class Fit:
         self._workspace.launch("deform", self._blocks.grid.teams, constant("FIRST_SWEEP"), **outputs, **self._arguments)
 
 
-def _images(images: Images, blocks: Blocks, terms: Terms, window_voxels: float) -> np.ndarray:
+def _images(images: Images, blocks: Blocks, terms: Terms, schedule: Schedule) -> np.ndarray:
     workspace, grid = images.workspace, blocks.grid
     targets = images.target.channels(blocks.resolution_mm, terms.local.gradient_magnitude)
     # A window of a single slice is a fine one, but a thick slice's neighbours still help to tell its contrast.
     block_voxels = grid.step_mm.clip(blocks.spacing_mm, 1.5 * blocks.spacing_mm) / blocks.voxel_mm.min()
-    window = np.clip((window_voxels / block_voxels - 1) / 2, 0.005, 1)
+    window = np.clip((schedule.window_voxels / block_voxels - 1) / 2, 0.005, 1)
     return record(
         "Images",
         blocks=blocks.filled(images.source),
@@ -131,6 +131,7 @@ def _images(images: Images, blocks: Blocks, terms: Terms, window_voxels: float) 
         to_target=rows(images.target.to_voxels(targets[0]) @ affine(shift=grid.origin_mm)),
         local=terms.local.settings,
         local_weight=terms.local_weight,
+        misfit=schedule.misfit,
         window=window,
         parzen=terms.information.settings,
         parzen_weight=terms.information_weight,

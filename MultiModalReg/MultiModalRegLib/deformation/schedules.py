@@ -31,6 +31,8 @@ class Schedule:
     """On the finest grid."""
     window_voxels: float
     """The width of local correlation's window."""
+    misfit: float
+    """The least share of a window's variance that is taken for noise. Below 1, good matches count more."""
     equalised: float
     """From 0 for linear scaling of the intensities to 1 for histogram equalisation."""
     mi: float
@@ -69,6 +71,7 @@ ONE_CONTRAST = Schedule(
     voxels_per_node=4,
     least_voxels_per_node=2,
     window_voxels=5.5,
+    misfit=1,
     equalised=0.15,
     mi=0.01,
     strain=0.014,
@@ -110,6 +113,7 @@ TWO_SUBJECTS = Schedule(
     voxels_per_node=2,
     least_voxels_per_node=2,
     window_voxels=6,
+    misfit=1,
     equalised=0.15,
     mi=0.14,
     strain=0.006,

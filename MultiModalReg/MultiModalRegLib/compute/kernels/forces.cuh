@@ -17,6 +17,7 @@ struct Images {
     float to_target[12];  // from millimetres along the grid to the targets' voxels
     Local local;
     float local_weight;
+    float misfit;  // the least share of a window's variance that is taken for noise; with less, good matches count more
     float window[3];  // the weight of the neighbouring blocks along each axis
     Parzen parzen;
     float parzen_weight;
@@ -148,7 +149,9 @@ INLINE NodeDerivatives derivatives_of(const Images& images, int index, const Reg
     const Blocks& blocks = images.blocks;
     const int64 pitch = blocks.grid.count, channel = blocks.members * pitch;
     const Real agreeing = greater(fit.correlation, Real{});
-    const Real trust = agreeing * (images.local_weight / blocks.members);
+    // The slope of the logarithm of what is left unexplained, scaled to one where that is a half.
+    const Real left = mix(1.f - agreeing * agreeing, splat(1.f), splat(images.misfit));
+    const Real trust = agreeing / left * (0.5f * (1 + images.misfit) * images.local_weight / blocks.members);
     const Real own_scale = SOURCE_SHARE * fit.own_scale * (images.local.sign ? splat(1.f) : agreeing);
     const float parzen_weight = images.parzen_weight / blocks.members, per_bin = bins_per_intensity(images.parzen);
     float per_mm[3];
