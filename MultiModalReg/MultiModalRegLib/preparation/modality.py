@@ -7,6 +7,7 @@ from ..geometry.volume import Volume
 
 _SYNONYMS = {"IVUS": "US"}
 _RUN = 8
+_COLD = 0.1  # Of the tissue's value.
 _HOT_SPOT = 4.5  # Fat and fluid in an MR stay under so many times the tissue's value.
 
 
@@ -27,7 +28,8 @@ def modality_of(volume: Volume, bundles: list[np.ndarray]) -> str:
         return "MR"
     if volume.size.min() > 2 * _RUN and _is_fan_of_speckle(bundles, tissue):
         return "US"
-    return "PT" if _is_emission_scan(volume, bundles, high / tissue) else "MR"
+    surround_is_cold = values[len(values) // 20] < _COLD * tissue
+    return "PT" if _is_emission_scan(volume, bundles, high / tissue, surround_is_cold) else "MR"
 
 
 def _in_hounsfield_units(values: np.ndarray, low: float, high: float) -> bool:
@@ -35,13 +37,13 @@ def _in_hounsfield_units(values: np.ndarray, low: float, high: float) -> bool:
     return bool(low < -50 and 0 < high < -10 * AIR_HU and np.mean((values > -150) & (values < 100)) > 0.002)
 
 
-def _is_emission_scan(volume: Volume, bundles: list[np.ndarray], peak: float) -> bool:
-    """PET and SPECT are blurred over several voxels, and either have hot spots or are coarser than any such MR.
+def _is_emission_scan(volume: Volume, bundles: list[np.ndarray], peak: float, surround_is_cold: bool) -> bool:
+    """PET and SPECT are blurred over several voxels, and either have hot spots or lie coarsely in cold air.
 
     ``peak`` is the highest values as a multiple of the tissue's.
     """
     coarse, hot = np.median(volume.spacing_mm) >= 2, peak > _HOT_SPOT
-    if not (coarse or hot):
+    if not (hot or (coarse and surround_is_cold)):
         return False
     slopes = [np.nan_to_num(np.diff(lines), posinf=0, neginf=0) for lines in bundles]
     continued = [(each[:, 1:] * each[:, :-1]).sum() / max(np.square(each).sum(), 1e-300) for each in slopes]
