@@ -103,6 +103,8 @@ def test_dicom(manual):
     first = scanner.series(scanner.noise(), Modality="MR", SeriesNumber=7, EchoNumbers=1, EchoTime=2)
     same = {name: first[0][name].value for name in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")}
     second = scanner.series(scanner.noise(seed=1), Modality="MR", SeriesNumber=7, EchoNumbers=2, EchoTime=4, **same)
+    for number, image in enumerate(first + second, 1):
+        image.InstanceNumber = number
     scanner.save(first + second, Path("study"))
     names = run_page(manual["dicom.md"])
     assert np.array_equal(names["volume"].array, scanner.noise(seed=1))
