@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -37,11 +38,12 @@ def test_noise_is_never_good(device, sigma):
         assert result.verdict != "good" if sigma else says(result, "failed", "by chance")
 
 
-def test_smooth_noise_that_matches_by_chance_is_not_good():
-    grid = mmr.Volume(np.zeros((40, 40, 40)), centred((40, 40, 40), 8))
-    for seed, sigma in ((21, 3), (153, 3), (285, 3), (369, 3), (405, 3), (13, 5), (29, 8), (77, 8)):
-        volumes = noise_like(grid, seed + 500, sigma), noise_like(grid, seed, sigma)
-        assert mmr.register(*volumes, device="cpu").verdict != "good"
+def test_unrelated_smooth_noise_is_never_good_and_mostly_failed():
+    grid = mmr.Volume(np.zeros((32, 32, 32)), centred((32, 32, 32), 10))
+    pairs = [[noise_like(grid, seed + side, 2.5 + seed % 4) for side in (0, 500)] for seed in range(20)]
+    verdicts = Counter(mmr.register(*pair, device="cpu").verdict for pair in pairs)
+    assert verdicts["good"] == 0
+    assert verdicts["failed"] >= 10
 
 
 def test_a_mirror_image_is_named(device):
@@ -135,18 +137,36 @@ def test_a_small_field_stays_near_its_header_and_offers_the_better_match_elsewhe
     assert np.allclose(mmr.register(*volumes, initial=result.rival, device=device).transform(centre), 57.5, atol=0.3)
 
 
-def test_a_small_field_that_lands_on_the_wrong_vertebra_is_not_good(device):
-    spine, truth = part("mr", (0, -50, 0), 24, 3), motion(2, 100, 90)
-    result = mmr.register(scan("ct"), moved(spine, truth), device=device)
-    missed_mm = apart_mm(result.transform(places(spine)), map_points(truth, places(spine))).mean()
-    assert result.verdict != "good" or missed_mm < 3
+def outcomes(runs):
+    """From each run's result and whether it is right, the counts of right ones, of good ones and of wrong good ones."""
+    pairs = [(right, result.verdict == "good") for result, right in runs]
+    return sum(right for right, _ in pairs), sum(good for _, good in pairs), pairs.count((False, True))
 
 
-@pytest.mark.parametrize("seed", range(3, 9))
-def test_a_wrong_local_optimum_is_not_good(device, seed):
-    pair = torso("mr", seed, 20 * seed, 20 * seed)
-    result = mmr.register(pair.fixed, pair.moving, search="local", device=device)
-    assert result.verdict != "good" or pair.error_mm(result.transform) < 1
+def test_small_fields_from_afar_are_found_or_not_good(device):
+    def run(seed):
+        spine, truth = part("mr", (0, -50, 30 * seed - 90), 24, 3), motion(seed, 100, 90)
+        result = mmr.register(scan("ct"), moved(spine, truth), device=device)
+        return result, apart_mm(result.transform(places(spine)), map_points(truth, places(spine))).mean() < 3
+
+    right, _, wrong_and_good = outcomes(map(run, range(6)))
+    print("SMALL", right, wrong_and_good)
+    assert wrong_and_good == 0
+
+
+@pytest.mark.parametrize(("search", "least_right", "most_right"), [("global", 12, 12), ("local", 3, 9)])
+def test_right_results_are_good_and_wrong_ones_are_not(device, search, least_right, most_right):
+    """The starts are 15 to 180 degrees off, so a local search solves only the first few."""
+
+    def run(seed):
+        truth = motion(seed, 15 * seed, 15 * seed)
+        result = mmr.register(scan("ct"), moved(scan("mr"), truth), search=search, device=device)
+        return result, apart_mm(result.transform(torso().points), map_points(truth, torso().points)).mean() < 1
+
+    right, good, wrong_and_good = outcomes(map(run, range(1, 13)))
+    assert least_right <= right <= most_right
+    assert good >= 0.9 * right
+    assert wrong_and_good == 0
 
 
 @pytest.mark.parametrize(
