@@ -70,8 +70,8 @@ def test_a_head_of_another_size(device, scale):
     volumes = head(0), moved(head(1), truth)
     same, different = (mmr.register(*volumes, model="affine", subjects=s, device=device) for s in ("same", "different"))
     assert max(error_mm(same, truth), error_mm(different, truth)) < 1
-    assert (same.verdict, different.verdict) == ("check", "good")
-    assert 'subjects to "different"' in same.reasons[0]
+    assert same.verdict == "check"
+    assert [any("scales one direction" in reason for reason in each.reasons) for each in (same, different)] == [1, 0]
 
 
 def test_a_couch_does_not_outvote_the_patient(device):

@@ -89,7 +89,8 @@ def test_the_smallest_volumes_get_an_answer_that_is_not_called_good(device, size
     for volumes in ((scan("ct"), piece), (piece, piece)):
         result = mmr.register(*volumes, model=model, device=device)
         assert np.isfinite(result.transform(POINTS)).all()
-        print("TINY", result.verdict, error_mm(result, np.eye(4), places(piece)))
+        assert result.verdict != "good"
+        assert error_mm(result, np.eye(4), places(piece)) < (CLOSE_MM if volumes[0] is piece else 20)
 
 
 @pytest.mark.parametrize("model", ["rigid", "affine"])

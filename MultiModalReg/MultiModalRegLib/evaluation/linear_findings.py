@@ -33,6 +33,8 @@ class VerdictThresholds:
     """Of the match, what one subject keeps at twice the resolution. Two subjects keep about half."""
     most_stretch: float = 1.2
     """Beyond any scanner's error of calibration, and beyond breathing."""
+    fewest_slices: int = 5
+    """The outer two are half cut, and a tilt needs some between them."""
     many_interpolated: float = 0.25
 
 
@@ -77,6 +79,12 @@ def fit_findings(pair: Pair, fit: LinearFit, start: str) -> Iterator[Finding]:
         )
     if match.rival is not None:
         yield Verdict.CHECK, _rival_sentence(float(pair.distances_mm(match.rival, fit.pose)), choice, start)
+    elif choice.guessed:
+        yield (
+            Verdict.CHECK,
+            f"This position is far from the {start}, and a mirror image fits there as well, so it may be chance. "
+            "Look at it, or give landmarks.",
+        )
     elif match.strength >= THRESHOLDS.fair_strength:
         yield Verdict.GOOD, f"The anatomy matches clearly, no rival position comes close, and {overlap:.0%} overlaps."
     if _looks_like_two_subjects(pair.recipe, match):
@@ -132,6 +140,8 @@ def scan_findings(*scans: Scan) -> Iterator[Finding]:
     ]:
         yield Verdict.GOOD, f"Where no modality is declared, it is guessed: {' and '.join(guessed)}."
     for scan in scans:
+        if (slices := scan.volume.size.min()) < THRESHOLDS.fewest_slices:
+            yield Verdict.CHECK, f"The {scan.name} scan has only {slices} slices, so its tilt is uncertain."
         if scan.interpolated_share >= THRESHOLDS.many_interpolated:
             yield (
                 Verdict.GOOD,

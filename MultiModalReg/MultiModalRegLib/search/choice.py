@@ -119,8 +119,9 @@ def select_pose(candidates: Candidates, thresholds: ChoiceThresholds = THRESHOLD
     mirror_margin = lead(best_of(scores, proper) or 0, best_of(scores, ~proper))
     # An aligned header decides among the matches of a small field, and among equal ones such as vertebrae.
     vouched = held and (ambiguity > 0 or distant is None or _gain(candidates, distant, chosen) < needed)
-    # Nothing speaks for a turned pose that has a rival and does not even beat its mirror image.
-    unsupported = not candidates.upright[chosen] and rival is not None and mirror_margin < thresholds.margin / 2
+    # A mirror image shows what chance gives. A pose that neither beats it nor has the header's word is a guess.
+    unlikely = (not candidates.upright[chosen] and rival is not None) or (ambiguity > 0 and not candidates.near[chosen])
+    unsupported = unlikely and not held and mirror_margin < needed / 2
     return Choice(
         index=chosen,
         held=bool(held and rival is not None and (ambiguity > 0 or chosen != best)),

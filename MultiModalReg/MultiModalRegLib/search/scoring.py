@@ -25,8 +25,8 @@ class ScoringSchedule:
     """Of the resolution. So near its optimum, a score no longer changes."""
     probe_spread: float = 0.15
     """Of the probes around the leader. The search cannot tell apart optima that lie close, as along a limb."""
-    shortlist: int = 6
-    """The most poses that are scored in full, beside the start's own and the best mirror image."""
+    shortlist: int = 4
+    """So many poses around the leader are scored in full, and so many far from it."""
     window: float = 0.45
     """A pose whose rough score is farther behind the leader's cannot turn out a rival."""
     wrong_poses: int = 15
@@ -86,7 +86,9 @@ def _shortlist(prior: Prior, rough: Scored, lowest: float, listed: np.ndarray) -
     pair, poses, scores, apart_mm = prior.pair, rough.poses, rough.scores, prior.pair.resolutions_mm[-1]
     new = prior.bounds.admit(poses) & (pair.distances_mm(poses[:, None], listed) > apart_mm).all(axis=1)
     close, mirrored = new & (scores > lowest), prior.mirrored(poses)
-    groups = (close & ~mirrored, SCHEDULE.shortlist), (close & mirrored, 1), (new & prior.near(poses), 1)
+    distant = pair.distances_mm(poses, poses[best_of(scores, ~mirrored)]) > pair.source.density.radius_mm / 2
+    groups = [(close & ~mirrored & side, SCHEDULE.shortlist) for side in (~distant, distant)]
+    groups += [(close & mirrored, 1), (new & prior.near(poses), 1)]
     kept = [best_distinct(poses, scores, group, count, pair.distances_mm, apart_mm) for group, count in groups]
     return list(dict.fromkeys(index for indices in kept for index in indices))
 
