@@ -349,7 +349,6 @@ set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/compute/kernels/ascent.cuh
   MultiModalRegLib/compute/kernels/blocks.cu
   MultiModalRegLib/compute/kernels/classic.cu
-  MultiModalRegLib/compute/kernels/climb.cu
   MultiModalRegLib/compute/kernels/compound.cu
   MultiModalRegLib/compute/kernels/deform.cu
   MultiModalRegLib/compute/kernels/device.cuh
@@ -360,11 +359,13 @@ set(MODULE_PYTHON_RESOURCES
   MultiModalRegLib/compute/kernels/grids.cu
   MultiModalRegLib/compute/kernels/matching.cu
   MultiModalRegLib/compute/kernels/maths.cuh
+  MultiModalRegLib/compute/kernels/measure.cuh
   MultiModalRegLib/compute/kernels/measure_local_gain.cuh
-  MultiModalRegLib/compute/kernels/moments.cuh
+  MultiModalRegLib/compute/kernels/measure_moments.cuh
+  MultiModalRegLib/compute/kernels/measure_parzen.cuh
+  MultiModalRegLib/compute/kernels/measure_patches.cuh
   MultiModalRegLib/compute/kernels/nodes.cuh
-  MultiModalRegLib/compute/kernels/parzen.cuh
-  MultiModalRegLib/compute/kernels/patches.cuh
+  MultiModalRegLib/compute/kernels/optimise.cu
   MultiModalRegLib/compute/kernels/penalties.cuh
   MultiModalRegLib/compute/kernels/pyramid.cu
   MultiModalRegLib/compute/kernels/resample.cu

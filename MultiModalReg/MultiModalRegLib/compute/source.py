@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+_FOLDER = Path(__file__).with_name("kernels")
 _FILES = (
     "device.cuh",
     "windows.cuh",
@@ -15,12 +16,10 @@ _FILES = (
     "voxels.cuh",
     "pyramid.cu",
     "samples.cu",
-    "parzen.cuh",
-    "moments.cuh",
-    "patches.cuh",
-    "measure_local_gain.cuh",
+    "measure.cuh",
+    *sorted(path.name for path in _FOLDER.glob("measure_*.cuh")),
     "ascent.cuh",
-    "climb.cu",
+    "optimise.cu",
     "field.cu",
     "warps.cu",
     "resample.cu",
@@ -39,7 +38,7 @@ _FILES = (
     "compound.cu",
     "stacks.cu",
 )
-_SLOW_TO_COMPILE = ("climb_shared", "climb_alone", "deform")
+_SLOW_TO_COMPILE = ("optimise_shared", "optimise_alone", "deform")
 _KERNEL = re.compile(r"^KERNEL\((\w+), (\w+)\)", re.MULTILINE)
 _SCALARS = {"int": np.int32, "float": np.float32, "double": np.float64, "short": np.int16, "int64": np.int64}
 
@@ -47,8 +46,7 @@ _SCALARS = {"int": np.int32, "float": np.float32, "double": np.float64, "short":
 @cache
 def kernel_source() -> str:
     """All kernels as one translation unit."""
-    folder = Path(__file__).with_name("kernels")
-    return "".join(f'#line 1 "{name}"\n{(folder / name).read_text(encoding="utf-8")}' for name in _FILES)
+    return "".join(f'#line 1 "{name}"\n{(_FOLDER / name).read_text(encoding="utf-8")}' for name in _FILES)
 
 
 def kernel_parts() -> list[list[str]]:
