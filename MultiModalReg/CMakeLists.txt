@@ -274,6 +274,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/report/checks.py
   MultiModalRegLib/report/convergence.py
   MultiModalRegLib/report/document.py
+  MultiModalRegLib/report/error_map.py
   MultiModalRegLib/report/mosaic.py
   MultiModalRegLib/report/motion.py
   MultiModalRegLib/report/overlays.py

@@ -32,7 +32,7 @@ def redone(cohort, capsys):
 
 
 def test_each_row_gets_its_files(cohort):
-    assert run(f"{BATCH} --resample nii.gz --jacobian nrrd") == 0
+    assert run(f"{BATCH} --resample nii.gz --jacobian nrrd --uncertainty mha") == 0
     for id, pair in cohort.items():
         assert contents(Path("out", id)).keys() == {
             "transform.h5",
@@ -40,7 +40,10 @@ def test_each_row_gets_its_files(cohort):
             "report.json",
             "resampled.nii.gz",
             "jacobian.nrrd",
+            "uncertainty.mha",
         }
+        doubt = json.loads(Path(f"out/{id}/report.json").read_text())["uncertainty"]
+        assert float(summary()[id]["uncertainty_mm"]) == pytest.approx(doubt["median_mm"], abs=0.01)
         assert pair.error_mm(mmr.read_transform(f"out/{id}/transform.h5")) < 1.5
         assert summary()[id]["verdict"] == "good"
         assert f'href="{id}/report.html"' in Path("out/summary.html").read_text("utf-8")

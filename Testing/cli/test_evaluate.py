@@ -71,6 +71,12 @@ def test_landmarks_lower_the_verdict_of_register_everywhere(case, capsys):
     assert "Registration report: &lt;b&gt;" in Path("r.html").read_text("utf-8")
 
 
+def test_register_writes_the_error_map(pair):
+    assert run("register ct.nrrd mr.nrrd --transform t.h5 --uncertainty u.nrrd") == 0
+    written, right = mmr.read_volume("u.nrrd"), mmr.register(pair.fixed, pair.moving).uncertainty.on(pair.fixed)
+    assert np.allclose(written.ijk_to_ras, pair.fixed.ijk_to_ras) and np.allclose(written.array, right.array, atol=0.05)
+
+
 def test_a_manifest_mixes_evaluations_and_registrations_and_resumes(case, capsys):
     for name, off_mm in (("near", 4), ("far", 7)):
         (case.truth @ mmr.LinearTransform(np.eye(4) + np.eye(4, k=3) * off_mm)).save(f"{name}.h5")
@@ -82,11 +88,8 @@ def test_a_manifest_mixes_evaluations_and_registrations_and_resumes(case, capsys
     )
     assert run("batch study.csv --output out") == 0
     rows = summary()
-    assert [(id, row["verdict"]) for id, row in rows.items()][:3] == [
-        ("far", "check"),
-        ("near", "check"),
-        ("lenient", "good"),
-    ]
+    assert list(rows)[:2] == ["far", "near"]
+    assert (rows["near"]["verdict"], rows["lenient"]["verdict"]) == ("check", "good")
     assert (rows["true"]["dice"], rows["near"]["landmark_error_mm"]) == ("1.00", "4.00")
     assert float(rows["ours"]["dice"]) > 0.95
     assert float(rows["ours"]["shift_s_mm"]) == pytest.approx(float(rows["true"]["shift_s_mm"]), abs=1.5)

@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import re
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -11,7 +12,8 @@ from Testing.commands import small_pair
 from Testing.io import scanner
 
 import MultiModalRegLib as mmr
-from MultiModalRegLib.geometry.matrices import affine
+from MultiModalRegLib.evaluation.uncertainty import Uncertainty
+from MultiModalRegLib.geometry.matrices import affine, map_points
 from MultiModalRegLib.phantoms.torso import phantom_pair
 from MultiModalRegLib.registration.result import Stage
 from MultiModalRegLib.report.overlays import Comparison
@@ -55,7 +57,7 @@ def test_the_page_and_its_json_tell_the_result(tmp_path, case):
     assert f"{errors.max():.2f}" in report.text
     sources = [attributes.get("src") or attributes.get("href") for _, attributes in report.tags]
     pictures = [base64.b64decode(source.removeprefix("data:image/jpeg;base64,")) for source in filter(None, sources)]
-    assert [Image.open(io.BytesIO(picture)).size for picture in pictures] == [(320, 320)] * 12
+    assert [Image.open(io.BytesIO(picture)).size for picture in pictures] == [(320, 320)] * 24
 
 
 def test_no_identifier_or_folder_gets_in_and_names_stay_text(tmp_path, case):
@@ -79,6 +81,36 @@ def test_a_file_named_for_another_inputs_patient_does_not_name_them(tmp_path, ca
     names = {"moving": "lee_annika_19610203_pid-4711_t1.nrrd"}
     report = Report(tmp_path, mmr.register(fixed, moving), fixed, moving, names=names)
     assert "\N{HORIZONTAL ELLIPSIS}_" * 4 + "t1.nrrd" in report.text
+
+
+def test_the_error_map_is_red_and_ringed_at_the_worst_place(tmp_path, case):
+    result, fixed, moving = case
+    spot_ras = fixed.centre_ras + np.array([60, -20, 40])
+    grid = affine(8 * np.eye(3), spot_ras - 160)
+    distances_mm = 8 * np.linalg.norm(np.indices((41, 41, 41)) - 20, axis=0)
+    doubt = Uncertainty(mmr.Volume(12 * np.exp(-((distances_mm / 50) ** 2)), grid), np.ones((41, 41, 41), bool))
+    report = Report(tmp_path, replace(result, uncertainty=doubt), fixed, moving)
+    assert report.data["uncertainty"]["worst_ras"] == pytest.approx(spot_ras)
+    assert "may be 12.0 mm off" in report.text
+    sources = {attributes["alt"]: attributes["src"] for tag, attributes in report.tags if tag == "img"}
+    for plane in Comparison(fixed, moving, result.transform).through(spot_ras).planes:
+        picture = Image.open(io.BytesIO(base64.b64decode(sources[f"Error, {plane.name.lower()}"].split(",")[1])))
+        column, row, depth = np.rint(map_points(np.linalg.inv(plane.pixel_to_ras), spot_ras)).astype(int)
+        red, _, blue = picture.getpixel((column, row))
+        assert depth == 0 and red > blue + 50 and min(picture.getpixel((column + 17, row))) > 200
+
+
+def test_landmarks_that_steered_are_no_independent_check(tmp_path, case):
+    pair = small_pair()
+    steered = replace(case[0], steering_ras=pair.points[:4])
+    report = Report(tmp_path, steered, *case[1:], landmarks=(pair.points, pair.truth(pair.points)))
+    assert report.data["landmarks"]["numbers"] == list(range(5, len(pair.points) + 1))
+
+
+def test_a_deformations_page_has_one_jacobian_range(tmp_path, case):
+    report = Report(tmp_path, mmr.register(*case[1:], model="deformable"), *case[1:])
+    stated = "{min:.2f} to {max:.2f}".format(**report.data["jacobian"])
+    assert re.findall(r"\d\.\d\d to \d+\.\d\d", report.text) == [stated]
 
 
 def test_a_rival_is_shown_where_it_lies(tmp_path, case):

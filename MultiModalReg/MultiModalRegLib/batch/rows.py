@@ -30,6 +30,7 @@ class Defaults:
     volume_suffix: str | None = None
     """The format of resampled volumes, if they are wanted."""
     jacobian_suffix: str | None = None
+    uncertainty_suffix: str | None = None
     reports: bool = True
     dicom: bool = False
 
@@ -94,6 +95,8 @@ def _pair_job(cells: Cells) -> Job:
         outputs["resampled"] = Path("resampled" + cells.defaults.volume_suffix)
     if cells.defaults.jacobian_suffix:
         outputs["jacobian"] = Path("jacobian" + cells.defaults.jacobian_suffix)
+    if cells.defaults.uncertainty_suffix:
+        outputs["uncertainty"] = Path("uncertainty" + cells.defaults.uncertainty_suffix)
     if cells.defaults.dicom:
         outputs |= {"dicom_registration": Path("registration.dcm"), "dicom_series": Path("dicom")}
     inputs = cells.paths(["fixed", "moving", *OPTIONAL_FILES])

@@ -26,6 +26,7 @@ _FIGURES = (
     "surface_distance_mm",
     "surface_distance_95_mm",
     "uncertainty_mm",
+    "uncertainty_worst_mm",
     "share_over_5_mm",
     "mean_motion_mm",
     "max_motion_mm",

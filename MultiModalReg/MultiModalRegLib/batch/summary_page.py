@@ -14,9 +14,9 @@ _FIGURES = {
     "framewise_displacement_mm": "{:.2f} mm from frame to frame",
     "dice": "Dice {:.2f}",
     "uncertainty_mm": "typical error under {:.1f} mm",
+    "share_over_5_mm": "{:.0%} may be over 5 mm off",
     "mean_motion_mm": "moved {:.1f} mm",
     "turn_degrees": "turned {:.0f}°",
-    "overlap": "overlap {:.0%}",
 }
 _GUIDE = (
     "The worst rows come first. Pictures show the fixed scan in blue and the aligned scan in orange: a coloured rim "
@@ -64,5 +64,7 @@ def _figures(entry: Entry) -> str:
         "turn_degrees": own.get("motion_degrees", math.nan),
         **own,
     }
+    if float(own.get("share_over_5_mm", 1)) < 0.005:
+        del figures["share_over_5_mm"]
     values = {text: float(figures.get(name, math.nan)) for name, text in _FIGURES.items()}
     return " \N{MIDDLE DOT} ".join(text.format(value) for text, value in values.items() if math.isfinite(value))

@@ -29,6 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--resample", choices=_FORMATS, help="Also write the aligned volumes.")
     parser.add_argument("--jacobian", choices=_FORMATS, help="Also write the local change of volume.")
+    text = "Also write the error maps: for each voxel, the mm that the true error stays under 9 times in 10."
+    parser.add_argument("--uncertainty", choices=_FORMATS, help=text)
     parser.add_argument("--dicom", action="store_true", help="Also write a DICOM registration and resampled series.")
     parser.add_argument("--no-reports", action="store_true", help="Write no report for each row.")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="A Dask scheduler. Default: run on this machine.")
@@ -50,6 +52,7 @@ def run(arguments: Namespace) -> int:
         settings=given(arguments, [*SETTINGS, "coordinates"]),
         volume_suffix=arguments.resample and f".{arguments.resample}",
         jacobian_suffix=arguments.jacobian and f".{arguments.jacobian}",
+        uncertainty_suffix=arguments.uncertainty and f".{arguments.uncertainty}",
         reports=not arguments.no_reports,
         dicom=arguments.dicom,
     )

@@ -11,6 +11,11 @@ _OUTPUTS = {
     "transform": ("--transform", "T.h5", "The transform, in ITK's format, which Slicer reads."),
     "resampled": ("--output", "V.nii.gz", "MOVING resampled on the grid of FIXED: .nii.gz, .nii, .nrrd or .mha."),
     "jacobian": ("--jacobian", "J.nii.gz", "The local change of volume, on the grid of FIXED."),
+    "uncertainty": (
+        "--uncertainty",
+        "U.nii.gz",
+        "The error map: for each voxel of FIXED, the mm that the true error stays under 9 times in 10.",
+    ),
     "report": ("--report", "R.html", "A report with pictures. R.json is written beside it."),
     "rival": ("--rival", "T.h5", "Another pose that fits about as well, if there is one. Try it with --initial."),
     "dicom_registration": ("--dicom-registration", "R.dcm", "A DICOM Spatial Registration. Both inputs must be DICOM."),

@@ -7,6 +7,7 @@ from typing import Any
 from ..errors import InputError
 from ..evaluation.checks import Evaluation
 from ..evaluation.landmarks import placed_pairs
+from ..evaluation.uncertainty import Uncertainty
 from ..geometry.structures import Structures
 from ..geometry.volume import Volume
 from ..io.point_files import read_landmarks
@@ -63,6 +64,14 @@ def evaluation_figures(evaluation: Evaluation) -> dict[str, float | str]:
         mean = evaluation.labels.mean.after
         figures |= {"dice": mean.dice, "surface_distance_mm": mean.mean_mm, "surface_distance_95_mm": mean.p95_mm}
     return figures
+
+
+def uncertainty_figures(uncertainty: Uncertainty) -> dict[str, float | str]:
+    return {
+        "uncertainty_mm": uncertainty.median_mm,
+        "uncertainty_worst_mm": float(uncertainty(uncertainty.worst_ras)),
+        "share_over_5_mm": uncertainty.share_over(5),
+    }
 
 
 def evidence_lines(evaluation: Evaluation) -> Iterator[str]:

@@ -24,20 +24,20 @@ from ..transforms.files import read_transform
 from ..transforms.linear import LinearTransform
 from ..transforms.resampling import resample
 from ..transforms.sampling import jacobian
-from .checks import check_paired, evaluation_figures, evidence_lines, read_evidence
+from .checks import check_paired, evaluation_figures, evidence_lines, read_evidence, uncertainty_figures
 from .inputs import read_volumes, with_masks
 from .job import Job, Outcome
 from .outputs import Writer, write_together
 
-_VOLUME_OUTPUTS = ("resampled", "jacobian")
+_VOLUME_OUTPUTS = ("resampled", "jacobian", "uncertainty")
 
 
 @dataclass(frozen=True)
 class PairJob(Job):
     """Inputs are ``fixed``, ``moving`` and any of ``OPTIONAL_FILES``.
 
-    Outputs are ``transform`` and any of ``rival``, ``resampled``, ``jacobian``, ``report`` with ``report_data``,
-    ``dicom_registration``, and the folder ``dicom_series``.
+    Outputs are ``transform`` and any of ``rival``, ``resampled``, ``jacobian``, ``uncertainty``, ``report`` with
+    ``report_data``, ``dicom_registration``, and the folder ``dicom_series``.
     """
 
     options: Options = field(default_factory=Options)
@@ -114,6 +114,9 @@ class PairJob(Job):
         if "jacobian" in self.outputs:
             changes = jacobian(result.transform, volumes["fixed"], device=self.options.device)
             writers["jacobian"] = partial(write_volume, changes)
+        if "uncertainty" in self.outputs:
+            bounds = result.uncertainty.on(volumes["fixed"], device=self.options.device)
+            writers["uncertainty"] = partial(write_volume, bounds)
         return writers
 
     def _review(
@@ -129,10 +132,11 @@ class PairJob(Job):
         fixed, moving = volumes["fixed"], volumes["moving"]
         checked = evaluate(result, fixed, moving, **evidence, device=result.device)
         view = Comparison(fixed, moving, result.transform)
+        doubts = uncertainty_figures(result.uncertainty) if self.summarised else {}
         outcome = Outcome(
             str(checked.verdict),
             checked.reasons,
-            {**evaluation_figures(checked), **outcome.figures},
+            {**evaluation_figures(checked), **outcome.figures, **doubts},
             thumbnail=view.thumbnail() if self.summarised else "",
             details=list(evidence_lines(checked)),
         )

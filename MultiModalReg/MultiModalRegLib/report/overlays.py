@@ -1,5 +1,6 @@
 """Two volumes in one picture. Pictures are RGB arrays from 0 to 1 until ``labelled`` makes images of them."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -52,6 +53,16 @@ class Comparison:
         weights = self._shade_fixed(lattice) * (self._shade_moving(transform(lattice)) + 1e-6) + 1e-12
         self._middle = np.average(lattice, axis=0, weights=weights)
         self.planes = three_planes(low, high, self._middle)
+
+    def through(self, point_ras: np.ndarray, zoom: float = 1) -> "Comparison":
+        """The same volumes on planes that meet in another point. Planes that are enlarged have it in their middle."""
+        other = copy.copy(self)
+        for cached in ("points_ras", "fixed", "moving"):
+            vars(other).pop(cached, None)
+        reach = np.full(3, (self._high - self._low).max() / zoom / 2)
+        box = (self._low, self._high) if zoom == 1 else (point_ras - reach, point_ras + reach)
+        other.planes = three_planes(*box, point_ras)
+        return other
 
     @cached_property
     def points_ras(self) -> np.ndarray:

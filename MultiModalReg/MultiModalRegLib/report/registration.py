@@ -16,6 +16,7 @@ from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform
 from . import checks
 from .document import Part, Report, assemble, convergence, inputs, pictures, run_facts
+from .error_map import error_map
 from .overlays import Comparison
 from .page import facts, section
 
@@ -61,6 +62,7 @@ def registration_report(
     parts = [
         _fusion(view),
         _rival(result, volumes),
+        error_map(result.uncertainty, view, evaluation.tolerance_mm),
         *_checks(evaluation, view, result.device),
         _fit(result),
         inputs(volumes, names),
