@@ -134,7 +134,9 @@ TWO_SUBJECTS = Schedule(
 ULTRASOUND = replace(TWO_CONTRASTS, matching=None, coarsest_nodes=4, finest_nodes=22, mi=0, strain=0.05, detail=0.3)
 """Speckle and shadows look like edges."""
 
-EMISSION = replace(ULTRASOUND, finest_nodes=10, mi=0.02, bending=2, anchoring=0.01, compression=10, sliding=0)
+EMISSION = replace(
+    ULTRASOUND, finest_nodes=10, mi=0.02, bending=1.5, anchoring=0.007, compression=30, sliding=0, steps=60
+)
 """A tracer's uptake is blurred, and grows and shrinks without any tissue moving. So volumes are kept."""
 
 ONE_SIGN_SHARE = 0.992

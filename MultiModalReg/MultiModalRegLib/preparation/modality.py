@@ -48,7 +48,10 @@ def _is_emission_scan(volume: Volume, bundles: list[np.ndarray], peak: float, su
     slopes = [np.nan_to_num(np.diff(lines), posinf=0, neginf=0) for lines in bundles]
     continued = [(each[:, 1:] * each[:, :-1]).sum() / max(np.square(each).sum(), 1e-300) for each in slopes]
     # Shading gives an MR hot spots too, but leaves it sharp along some axis.
-    return bool(np.mean(continued) > (0.2 if hot else 0.4) if coarse else min(continued) > 0.55)
+    if not coarse:
+        return bool(min(continued) > 0.55)
+    # Noise hides the blur, so each further sign asks for less of it.
+    return bool(np.mean(continued) > 0.2 * (3 - 2 * hot - surround_is_cold))
 
 
 def _is_fan_of_speckle(bundles: list[np.ndarray], tissue: float) -> bool:
