@@ -145,19 +145,15 @@ def test_real_run_with_a_rigidity_mask(logic, scene, pair):
     assert strain(logic.register(fixed, moving, model="deformable", rigidity_mask=box)) < 0.01 < free
 
 
-def test_deformable_sequence_with_a_failed_frame_survives_saving(session, logic, scene, twin, bent, tmp_path, oracle):
-    fixed = twin()
-    _, _, shown = mrml.sequence_of(scene, [(slicer.util.arrayFromVolume(fixed), mrml.ijk_to_ras(fixed))] * 2)
-
-    def fail_the_second(_, message):
-        oracle.changes["verdict"] = mmr.Verdict.FAILED if message.startswith("Frame 2") else mmr.Verdict.GOOD
-
-    logic.register_sequence(fixed, shown, progress=fail_the_second)
+def test_deformable_sequence_with_a_failed_frame_survives_saving(session, logic, scene, pair, tmp_path):
+    array, matrix = pair.moving.array, pair.moving.ijk_to_ras
+    _, _, shown = mrml.sequence_of(scene, [(each, matrix) for each in (array, np.roll(array, 1, axis=0), 0 * array)])
+    found = logic.register_sequence(shown, shown, model="deformable").correction.transforms
     session.save(tmp_path / "scene.mrb")
     session.load(tmp_path / "scene.mrb")
     browser = scene.GetFirstNodeByClass("vtkMRMLSequenceBrowserNode")
-    shown = browser.GetProxyNode(browser.GetMasterSequenceNode())
-    browser.SetSelectedItemNumber(1)
-    assert np.allclose(mrml.shown(shown), mrml.POINTS)
-    browser.SetSelectedItemNumber(0)
-    assert np.allclose(bent(mrml.shown(shown)), mrml.POINTS, atol=CLOSE_MM)
+    shown, points = browser.GetProxyNode(browser.GetMasterSequenceNode()), pair.truth(pair.points)
+    assert not isinstance(found[1], mmr.LinearTransform) and np.linalg.norm(found[2](points) - points, axis=1).min() > 5
+    for number, transform in enumerate(found):
+        browser.SetSelectedItemNumber(number)
+        assert np.allclose(mrml.shown(shown, transform(points)), points, atol=CLOSE_MM)

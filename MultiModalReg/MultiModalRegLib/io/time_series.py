@@ -33,7 +33,7 @@ def read_time_series(path: FilePath | Sequence[FilePath], series: Keys = None) -
 
 def read_series_input(path: FilePath | Sequence[FilePath], series: Keys, option: str) -> TimeSeries:
     """``read_time_series`` for a command. ``option`` is how its user chooses a series."""
-    paths = [existing(each) for each in (path if isinstance(path, list | tuple) else [path])]
+    paths = [existing(each) for each in (path if isinstance(path, Sequence) and not isinstance(path, str) else [path])]
     keys = [] if series is None else [str(key) for key in (series if isinstance(series, list | tuple) else [series])]
     if len(paths) != 1:
         if keys:

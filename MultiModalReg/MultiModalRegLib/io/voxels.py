@@ -92,12 +92,13 @@ def unpacking(path: Path, start: int = 0, deflated: bool | None = None) -> Itera
     from isal import igzip, isal_zlib
 
     deflated = is_gzip(path) if deflated is None else deflated
+    damage: tuple[type[Exception], ...] = (EOFError, cast(type[Exception], isal_zlib.error))
     try:
         with path.open("rb") as file:
             file.seek(start)
             with igzip.open(file) if deflated else file as content:
                 yield cast(IO[bytes], content)
-    except (EOFError, isal_zlib.error) as error:
+    except damage as error:
         raise OSError(str(error)) from error
 
 

@@ -73,7 +73,10 @@ class Tables:
         self.workspace = workspace
         self.count = sources[0].count
         self.radii_mm = np.array([each.radius_mm for each in sources])
-        self.sources = workspace.upload(np.array([each.record for each in sources], struct("Samples")))
+        records = np.zeros(len(sources), struct("Samples"))  # By columns, since a time series lists hundreds.
+        records["planes"] = [each.planes.address for each in sources]
+        records["count"], records["radius"] = self.count, self.radii_mm
+        self.sources = workspace.upload(records)
         self.targets = workspace.upload(np.array([each.record for each in targets], struct("Level")))
 
 

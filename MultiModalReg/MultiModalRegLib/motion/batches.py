@@ -54,8 +54,7 @@ def prepare_batch(workspace: Workspace, frames: Sequence[Volume], scan: Scan, re
     windows = _windows(frames, scan.padding)
     blank = ~(windows[:, 0] < windows[:, 1])
     windows[blank] = 0, 1
-    linear = np.array([0, constant("BRIGHTEST")])
-    knots = np.linspace(*linear, constant("CURVE_KNOTS") + 1, dtype=np.float32)
+    knots = np.linspace(0, constant("BRIGHTEST"), constant("CURVE_KNOTS") + 1, dtype=np.float32)
     level = ingest_stack(workspace, scan, resolutions_mm[0], [frame.array for frame in frames], knots, windows)
     levels = [shrink(workspace, level, resolutions_mm[0], _FINEST_BLUR * resolutions_mm[0])]
     for resolution_mm in resolutions_mm[1:]:
@@ -91,7 +90,7 @@ def probe_values(frames: Sequence[Volume], padding: float | None) -> np.ndarray:
 def _windows(frames: Sequence[Volume], padding: float | None) -> np.ndarray:
     values = probe_values(frames, padding)
     windows = np.column_stack([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]).astype(np.float64)
-    for number in np.flatnonzero(~(windows[:, 0] < windows[:, 1])):  # The probes can miss a few counts.
+    for number in np.flatnonzero(~(windows[:, 0] < windows[:, 1])).tolist():  # The probes can miss a few counts.
         array = frames[number].array
         if (everything := array[measured(array, padding)]).size:
             windows[number] = everything.min(), everything.max()

@@ -88,9 +88,12 @@ def fit_nonrigidly(
     shape = _MeanShape(volume, rigid.rest(None) @ np.linalg.inv(rigid.motions[first]), request.options)
     findings, deformations = list(rigid.findings), list[Deformation | None]([None] * len(frames))
 
+    findings[first] = [(Verdict.GOOD, "The other frames were registered to this one.")]
+
     known = np.flatnonzero(placed).tolist()
     for done, (number, frame) in enumerate(zip(known, frames.select(known), strict=True)):
         report(done / len(known), f"Registering frame {number + 1} of {len(frames)}")
+        # The stage's own search reaches as far as a breath, so a neighbour's deformation is no better a start.
         transform: Transform = IDENTITY if number == first else LinearTransform(starts[number])
         if number != first:
             result = _registered(base, frame, transform, Progress(cancel=report.cancel))
@@ -102,7 +105,7 @@ def fit_nonrigidly(
                 findings[number] = [(result.verdict, reason) for reason in result.reasons[:-1]]
         transforms.put(number, transform)
         shape.add(transform)
-    for number in np.flatnonzero(~placed):
+    for number in np.flatnonzero(~placed).tolist():
         nearest = min(known, key=lambda other: abs(other - number))
         transforms.put(number, starts[number] @ np.linalg.inv(starts[nearest]) @ transforms[nearest])
     return NonrigidFit(first, volume, transforms, shape.mean(), findings, deformations)

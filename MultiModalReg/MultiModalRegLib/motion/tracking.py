@@ -52,7 +52,7 @@ class Tracker:
             self.usual = float(np.percentile(fits.scores[numbers], 75))
 
         # A pose that one frame has found is passed on in time, and then back.
-        for place, number in enumerate(numbers):
+        for place, number in enumerate(numbers.tolist()):
             if self._doubtful(fits, number):
                 by_header = self.template.poses_of(np.eye(4), batch.frames[number].ijk_to_ras)
                 neighbours = numbers[max(place - 1, 0) : place + 2]
