@@ -60,8 +60,8 @@ class Comparison:
         for cached in ("points_ras", "fixed", "moving"):
             vars(other).pop(cached, None)
         reach = np.full(3, (self._high - self._low).max() / zoom / 2)
-        box = (self._low, self._high) if zoom == 1 else (point_ras - reach, point_ras + reach)
-        other.planes = three_planes(*box, point_ras)
+        low, high = (self._low, self._high) if zoom == 1 else (point_ras - reach, point_ras + reach)
+        other.planes = three_planes(low, high, point_ras)
         return other
 
     @cached_property
