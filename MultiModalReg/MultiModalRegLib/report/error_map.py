@@ -24,7 +24,7 @@ _KEY_WIDTH, _KEY_CELLS = 1000, 50
 
 
 def error_map(uncertainty: Uncertainty, view: Comparison, tolerance_mm: float) -> Part:
-    worst_ras, most_mm = uncertainty.worst_ras, _RAMP_TOLERANCES * tolerance_mm
+    worst_ras, most_mm = uncertainty.worst_ras, scale_end_mm(tolerance_mm)
     data = {
         "median_mm": uncertainty.median_mm,
         "share_over_5_mm": uncertainty.share_over(DOUBTFUL_MM),
@@ -33,7 +33,7 @@ def error_map(uncertainty: Uncertainty, view: Comparison, tolerance_mm: float) -
     }
     whole, near = view.through(worst_ras), view.through(worst_ras, _ZOOM)
     opacity = _OPACITY * _in_tissue(uncertainty, whole.points_ras)[..., None]
-    tinted = opacity * _colours(uncertainty(whole.points_ras) / most_mm) + (1 - opacity) * whole.fixed[..., None]
+    tinted = opacity * error_colours(uncertainty(whole.points_ras) / most_mm) + (1 - opacity) * whole.fixed[..., None]
     note = (
         f"The distance that the true error stays under 9 times in 10. It is under {data['median_mm']:.1f} mm in half "
         f"of the tissue, and over {DOUBTFUL_MM:g} mm in {data['share_over_5_mm']:.0%}. The ring marks the worst place."
@@ -57,7 +57,12 @@ def _in_tissue(uncertainty: Uncertainty, points_ras: np.ndarray) -> np.ndarray:
     return map_coordinates(uncertainty.tissue.astype(np.float32), kji, order=1, mode="grid-constant")
 
 
-def _colours(shares: np.ndarray) -> np.ndarray:
+def scale_end_mm(tolerance_mm: float) -> float:
+    return _RAMP_TOLERANCES * tolerance_mm
+
+
+def error_colours(shares: np.ndarray) -> np.ndarray:
+    """RGB from 0 to 1, for errors as shares of the scale's end."""
     return np.stack([np.interp(shares, np.linspace(0, 1, len(_RAMP)), channel) for channel in _RAMP.T], axis=-1)
 
 
@@ -82,7 +87,7 @@ def _draw_ring(image: Image.Image, plane: Plane, point_ras: np.ndarray) -> None:
 def _key(most_mm: float) -> Html:
     scale = Scale(0, most_mm, 10, _KEY_WIDTH / 3)
     edges = scale(np.linspace(0, most_mm, _KEY_CELLS + 1))
-    colours = np.rint(255 * _colours((np.arange(_KEY_CELLS) + 0.5) / _KEY_CELLS)).astype(int)
+    colours = np.rint(255 * error_colours((np.arange(_KEY_CELLS) + 0.5) / _KEY_CELLS)).astype(int)
     cells = (
         tag("path", d=f"M{left} 2H{right + 0.5}v12H{left}z", fill="#{:02x}{:02x}{:02x}".format(*colour))
         for left, right, colour in zip(edges, edges[1:], colours, strict=False)
