@@ -2,6 +2,7 @@
 
 import re
 import struct
+import warnings
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -190,11 +191,12 @@ def read_matlab(path: Path) -> list[ItkRecord]:
     with path.open("rb") as file:
         stream = BytesIO(file.read(_MOST_MATLAB_BYTES))
     try:
-        variables = loadmat(stream) if matfile_version(stream)[0] == 0 else {}
+        with warnings.catch_warnings(action="error", category=UserWarning):  # scipy only warns of a wrong byte order.
+            variables = loadmat(stream) if matfile_version(stream)[0] == 0 else {}
         fixed = variables.pop("fixed")
         ((name, parameters),) = variables.items()
         return [ItkRecord(name, np.ravel(parameters).astype(float), np.ravel(fixed).astype(float))]
-    except (MatReadError, ValueError, TypeError, LookupError, OverflowError, MemoryError) as error:
+    except (MatReadError, UserWarning, ValueError, TypeError, LookupError, OverflowError, MemoryError) as error:
         raise InputError(
             "The file is truncated or is not an ITK transform. SPM's .mat files must be converted first."
         ) from error
