@@ -35,6 +35,7 @@ TABLE = {
     "a better match is": ([(0.5, 5, "partial"), (0.9, 28)], {}, 28, None, False),
     "upright wins a tie": ([(0.1, 30), (0.5, 90), (0.51, 150, "turned")], {}, 90, 150, False),
     "compromises of bent anatomy are one match": ([(0.5, 5), (0.49, 35)], {"loose": True}, 5, None, False),
+    "a masked part stays with the whole": ([(0.5, 5), (0.6, 150)], {"firm": True}, 5, 150, True),
     "a small field needs more to leave": ([(0.5, 5), (0.6, 150)], {"ambiguity": 1}, 5, 150, True),
     "and leaves if it has that": ([(0.3, 5), (0.6, 150)], {"ambiguity": 1}, 150, None, False),
     "but not for one of two chance matches": ([(0.3, 5), (0.6, 150), (0.58, 300)], {"ambiguity": 1}, 5, 150, True),

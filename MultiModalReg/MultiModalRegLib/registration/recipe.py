@@ -61,7 +61,7 @@ def choose_recipe(
         max_shift_mm=_bound(options.max_shift_mm),
         max_turn_degrees=_bound(options.max_turn_degrees),
         affine=affine,
-        scaled=affine and (different or not (deformable or ambiguity)),
+        scaled=affine and (different or (not deformable and ambiguity < 1)),
         deformable=deformable,
         detailed=exact and _detailed(fixed, moving),
     )

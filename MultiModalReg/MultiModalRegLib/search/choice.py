@@ -57,6 +57,8 @@ class Candidates:
     """The power of the overlap in the evidence."""
     ambiguity: float = 0.0
     """From 0 to 1, how easily the scans match by chance."""
+    firm: bool = False
+    """Whether the start is as hard to leave as with full ambiguity."""
     local: bool = False
     """Whether only the start's own optima may be chosen."""
     loose: bool = False
@@ -108,17 +110,22 @@ def select_pose(candidates: Candidates, thresholds: ChoiceThresholds = THRESHOLD
     home = best_of(scores, candidates.near & eligible)
     held = False
     if candidates.start_overlap >= graded(*thresholds.plausible_overlap) * candidates.overlaps.max():
-        home = 0 if home is None and ambiguity else home
-        convincing = home is None or _gain(candidates, best, home) >= graded(thresholds.leaving_share, 1) * needed
+        doubt = 1.0 if candidates.firm else ambiguity
+        leaving = thresholds.margin * (1 + doubt)
+        home = 0 if home is None and doubt else home
+        share = thresholds.leaving_share + doubt * (1 - thresholds.leaving_share)
+        convincing = home is None or _gain(candidates, best, home) >= share * leaving
         # A small field finds chance matches, and a chance match is rarely far ahead of the next one.
-        convincing &= not ambiguity or lead(best, _rival(candidates, best, thresholds)) >= ambiguity * needed
+        convincing &= not doubt or lead(best, _rival(candidates, best, thresholds)) >= doubt * leaving
         held = not convincing
     chosen = home if held and home is not None else best
     rival = _rival(candidates, chosen, thresholds)
     distant = best_of(scores, proper & (candidates.distances_mm[chosen] > candidates.radius_mm / 2))
     mirror_margin = lead(best_of(scores, proper) or 0, best_of(scores, ~proper))
     # An aligned header decides among the matches of a small field, and among equal ones such as vertebrae.
-    vouched = held and (ambiguity > 0 or distant is None or _gain(candidates, distant, chosen) < needed)
+    vouched = held and (
+        ambiguity > 0 or candidates.firm or distant is None or _gain(candidates, distant, chosen) < needed
+    )
     # A mirror image shows what chance gives. A pose that neither beats it nor has the header's word is a guess.
     unlikely = (not candidates.upright[chosen] and rival is not None) or (ambiguity > 0 and not candidates.near[chosen])
     unsupported = unlikely and not held and mirror_margin < needed / 2

@@ -73,16 +73,18 @@ def align(prior: Prior, context: Pair | None, report: Progress) -> LinearFit:
 
 
 def _guided(prior: Prior, context: Pair, report: Progress) -> tuple[Prior, np.ndarray]:
-    """Poses that the context suggests. A part that is too small to tell its own place starts from the whole's."""
+    """Poses that the context suggests. A masked part starts from where the whole scans match, if they do."""
     pair = prior.pair
     wider = Prior(context, context.pose_of(pair.fixed_to_moving(prior.start)))
-    if pair.recipe.ambiguity <= context.recipe.ambiguity or prior.bounds.active:
-        return prior, pair.pose_of(
-            context.fixed_to_moving(search(wider, context.recipe.efforts[-1], report, rough=True))
-        )
+    if not (pair.fixed.scan.masked or pair.moving.scan.masked):
+        poses = search(wider, context.recipe.efforts[-1], report, rough=True)
+        return prior, pair.pose_of(context.fixed_to_moving(poses))
     whole = find_match(wider, report)
-    pose = pair.pose_of(context.fixed_to_moving(wider.unscaled(whole.pose)))
-    return prior if whole.choice.guessed else Prior(pair, pose), np.array([prior.start, pose])
+    found = [whole.pose] if whole.rival is None else [whole.pose, whole.rival]
+    poses = pair.pose_of(context.fixed_to_moving(np.array(found)))
+    if whole.choice.guessed or prior.bounds.active:
+        return prior, poses
+    return Prior(pair, prior.unscaled(poses[0]), firm=True), np.concatenate([prior.start[None], poses])
 
 
 def find_match(prior: Prior, report: Progress, hints: np.ndarray | None = None) -> Match:

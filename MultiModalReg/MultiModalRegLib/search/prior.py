@@ -18,6 +18,8 @@ class Prior:
     pair: Pair
     start: np.ndarray
     """The pose of the headers, or the user's."""
+    firm: bool = False
+    """Whether it is where the whole scans match, which a masked part leaves only on strong evidence."""
 
     @cached_property
     def bounds(self) -> Bounds:

@@ -64,7 +64,8 @@ def score_finalists(
     eligible[:2] = True
     leader = rough.poses[best_of(rough.scores, eligible)]
     if probes:
-        rough = rough.joined(scored(prior, _probes(pair, leader, probes, rng), few, SCHEDULE.rough_steps))
+        starts = _probes(pair, leader, rough.poses[rough.scores.argmax()], probes, rng)
+        rough = rough.joined(scored(prior, starts, few, SCHEDULE.rough_steps))
     lowest = rough.scores[: len(eligible)][eligible].max() - SCHEDULE.window
     if known is None:
         return score_fully(prior, rough.poses[[0, 1, *_shortlist(prior, rough, lowest, rough.poses[:2])]])
@@ -72,10 +73,13 @@ def score_finalists(
     return known.joined(score_fully(prior, rough.poses[more])) if more else known
 
 
-def _probes(pair: Pair, leader: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def _probes(pair: Pair, leader: np.ndarray, best: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Around the leader, and symmetric to it. If the best pose of all is a mirror image, symmetric to that too."""
     around = perturbed(pair, leader, rng, count, SCHEDULE.probe_spread)
     # Some begin on the coarsest level, whose wide basins lead to optima that the others would have to hit by luck.
-    wide = np.concatenate([symmetric_poses(pair, leader), around[: count // 4]])
+    wide = np.concatenate(
+        [*(symmetric_poses(pair, pose) for pose in np.unique([leader, best], axis=0)), around[: count // 4]]
+    )
     wide = pair.optimise(wide, pair.recipe.scoring_measure, pair.coarsest, _samples(pair) // 8, SCHEDULE.rough_steps)
     distinct = wide.poses[pair.distances_mm.distinct(wide.poses, pair.resolutions_mm[-1])]
     return np.concatenate([distinct, around[count // 4 :]])
@@ -134,6 +138,7 @@ def candidates_of(prior: Prior, finalists: Scored) -> Candidates:
         cell_mm=pair.resolutions_mm[-1],
         overlap_power=pair.recipe.overlap_power,
         ambiguity=pair.recipe.ambiguity,
+        firm=prior.firm,
         local=pair.recipe.local,
         loose=pair.recipe.loose,
         same_subject=pair.recipe.same_subject,
