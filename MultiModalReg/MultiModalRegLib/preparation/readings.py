@@ -12,8 +12,8 @@ from .body import find_body
 from .scan import Scan, examine
 from .surround import Surround, edge_brightness
 
-_SMALL_PART = 0.8
-"""A mask that leaves less than this share of a scan's size hides the landmarks by which a search finds its way."""
+_SMALL_PART = 0.97
+"""A mask that leaves less than this share of a scan's size may hide the outline by which a search finds its way."""
 _LESS_CONTENT = 0.7
 _RIM_VOXELS, _SHARP_RIM = 3, 0.1
 
