@@ -32,13 +32,14 @@ def error_mm(result, truth, points=POINTS):
     return apart_mm(result.transform(points), map_points(truth, points)).mean()
 
 
-@pytest.mark.parametrize("form", ["mask", "padding", "extracted"])
+@pytest.mark.parametrize("form", ["mask", "padding", "nan", "extracted"])
 def test_a_brain_finds_its_head(device, form):
     whole = head(0)
     extracted = replace(whole, array=whole.array * BRAIN)
     fixed, settings = {
         "mask": (whole, {"fixed_mask": mmr.Volume(BRAIN, GRID)}),
         "padding": (replace(extracted, padding=0), {}),
+        "nan": (replace(whole, array=np.where(BRAIN, whole.array, np.nan)), {}),
         "extracted": (extracted, {}),
     }[form]
     for truth in (motion(0, 50, 15), motion(1, 40, 20)):

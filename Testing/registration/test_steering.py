@@ -120,6 +120,12 @@ def test_a_turn_bound_of_zero_leaves_a_pure_shift(device):
     assert result.verdict == "good"
 
 
+def test_a_bound_of_zero_says_so_if_it_holds_the_result_back():
+    result = mmr.register(scan("ct"), moved(scan("mr"), motion(0, 5, 8)), max_turn_degrees=0)
+    assert result.motion_degrees < 1e-6
+    assert said(result, "ends at the bound of 0 degrees")
+
+
 def test_a_deformation_as_the_start_is_kept_and_corrected(device):
     case, bent = warped(), warped_result(device).transform
     nudged = bent @ mmr.LinearTransform(motion(0, 8, 4))

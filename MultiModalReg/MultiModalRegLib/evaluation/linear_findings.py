@@ -163,12 +163,12 @@ def _frame_of_reference(volume: Volume) -> str:
 
 def bound_findings(fit: LinearFit, recipe: Recipe, start: str) -> Iterator[Finding]:
     for name in fit.bounds_reached:
-        if limit := getattr(recipe, name):
-            yield (
-                Verdict.CHECK,
-                f"The result ends at the bound of {limit:g} {name.rpartition('_')[2]} from the {start}, and the images "
-                f"would move it farther. If that is plausible, raise {name}.",
-            )
+        bound = f"{getattr(recipe, name):g} {name.rpartition('_')[2]}"
+        yield (
+            Verdict.CHECK,
+            f"The result ends at the bound of {bound} from the {start}, and the images would move it farther. "
+            f"If that is plausible, raise {name}.",
+        )
 
 
 def scale_findings(matrix: np.ndarray) -> Iterator[Finding]:

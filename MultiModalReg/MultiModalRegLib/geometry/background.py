@@ -92,7 +92,7 @@ def _flat_share(inside: np.ndarray) -> float:
     bends = np.maximum(
         np.abs(depths[4:, 2:-2] + depths[:-4, 2:-2] - middle), np.abs(depths[2:-2, 4:] + depths[2:-2, :-4] - middle)
     )
-    return np.count_nonzero(bends < 0.25) / max(np.count_nonzero(np.isfinite(bends)), 1)
+    return int(np.count_nonzero(bends < 0.25)) / max(int(np.count_nonzero(np.isfinite(bends))), 1)
 
 
 def probe_lines(array: np.ndarray) -> list[np.ndarray]:

@@ -104,21 +104,20 @@ def ingest_stack(
 def shrink(workspace: Workspace, level: Level, resolution_mm: float, blur_mm: float | None = None) -> Level:
     """The level at a coarser resolution. Its first and last voxels stay in place, so a thin slab loses nothing."""
     blur_mm = 0.5 * resolution_mm if blur_mm is None else blur_mm
+    voxels, lengths, spacings_mm = level.voxels, level.size.tolist(), level.spacing_mm.tolist()
+    scales, blurs_mm = [1.0] * 4, level.blur_mm.tolist()
     # The pass along i gathers, so it comes last, when the fewest voxels are left.
     for axis in (2, 1, 0):
-        length, spacing_mm = level.size[axis], level.spacing_mm[axis]
-        sigma = math.sqrt(max(blur_mm**2 - level.blur_mm[axis] ** 2, 0)) / spacing_mm
+        length, spacing_mm = lengths[axis], spacings_mm[axis]
+        sigma = math.sqrt(max(blur_mm**2 - blurs_mm[axis] ** 2, 0)) / spacing_mm
         if sigma < 0.3:
             continue
         new_length = min(length, math.ceil((length - 1) * spacing_mm / resolution_mm - 1e-6) + 1)
         # A narrow Gaussian between two voxels would shift the image.
         new_length = max(new_length, 2) if sigma >= 0.5 else length
-        first, weights = gaussian_taps(length, new_length, sigma)
-        scale, blur = np.ones(3), level.blur_mm.copy()
-        scale[axis], blur[axis] = (length - 1) / (new_length - 1), blur_mm
-        voxels = filtered(workspace, level.voxels, axis, first, weights)
-        level = Level(voxels, level.ijk_to_frame @ affine(np.diag(scale)), blur)
-    return level
+        scales[axis], blurs_mm[axis] = (length - 1) / (new_length - 1), blur_mm
+        voxels = filtered(workspace, voxels, axis, *gaussian_taps(length, new_length, sigma))
+    return level if voxels is level.voxels else Level(voxels, level.ijk_to_frame * scales, np.array(blurs_mm))
 
 
 def filtered(workspace: Workspace, source: Buffer, axis: int, first: np.ndarray, weights: np.ndarray) -> Buffer:
@@ -158,6 +157,6 @@ def gaussian_taps(length: int, new_length: int, sigma: float) -> tuple[np.ndarra
     """For each output voxel, its first input voxel; and the weights, of shape (taps, new_length)."""
     centres = np.arange(new_length) * ((length - 1) / (new_length - 1))
     taps = min(length, 2 * math.ceil(2.5 * sigma - 0.5) + (1 if new_length == length else 2))
-    first = np.clip(np.floor(centres - taps / 2 + 1), 0, length - taps)
+    first = np.minimum(np.maximum(np.floor(centres - (taps / 2 - 1)), 0), length - taps)
     weights = np.exp(-0.5 * ((first + np.arange(taps)[:, None] - centres) / sigma) ** 2)
     return first.astype(np.int32), (weights / weights.sum(axis=0)).astype(np.float32)

@@ -4,18 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..geometry.background import probe_lines
+from ..geometry.background import has_flat_faces, probe_indices, probe_lines
 from ..geometry.matrices import affine
 from ..geometry.morphology import enclosed, eroded
 from ..geometry.volume import Volume
 from .body import find_body
 from .scan import Scan, examine
-from .surround import Surround, edge_brightness
+from .surround import LEAST_SURROUND, Surround, edge_brightness
 
 _SMALL_PART = 0.97
 """A mask that leaves less than this share of a scan's size may hide the outline by which a search finds its way."""
 _LESS_CONTENT = 0.7
+"""Of one subject, a scan with less than this share of the other's content was cut from within it."""
 _RIM_VOXELS, _SHARP_RIM = 3, 0.1
+"""So many voxels are dropped from a fan whose first voxel has less than that share of the tissue's echo."""
 
 
 def comparable(fixed: Scan, moving: Scan, same_subject: bool) -> tuple[Scan, Scan]:
@@ -31,13 +33,28 @@ def comparable(fixed: Scan, moving: Scan, same_subject: bool) -> tuple[Scan, Sca
 
 
 def context_of(scan: Scan) -> Scan:
-    """The scan with what its mask leaves out, or with the outline that its padding leaves. Else the scan itself."""
+    """The scan with what its mask leaves out, or with the outline that padding or NaN leaves. Else the scan itself."""
     if scan.masked:
         whole = examine(scan.volume, scan.name, None, "auto" if scan.padding is None else scan.padding, scan.modality)
         return context_of(whole) if scan.size_mm < _SMALL_PART * whole.size_mm else scan
     if scan.surround is not None and scan.surround.outline and scan.padding == scan.surround.value:
         return examine(replace(scan.volume, padding=None), scan.name, None, "auto", scan.modality)
-    return scan
+    return _with_outline(scan) if _lies_among_nan(scan) else scan
+
+
+def _lies_among_nan(scan: Scan) -> bool:
+    array = scan.volume.array
+    if array.dtype.kind != "f" or scan.ultrasound:
+        return False
+    if np.isnan(array[tuple(probe_indices(array.shape))]).mean() < LEAST_SURROUND:
+        return False
+    return not has_flat_faces([~np.isnan(lines) for lines in probe_lines(array)])
+
+
+def _with_outline(scan: Scan) -> Scan:
+    darkest = min(float(scan.values.min()), 0.0)
+    voxels = np.where(np.isnan(scan.volume.array), np.float32(darkest), scan.volume.array)
+    return examine(replace(scan.volume, array=voxels, padding=None), scan.name, None, "auto", scan.modality)
 
 
 def _without_objects(scan: Scan) -> Scan:

@@ -15,7 +15,7 @@ from ..geometry.volume import Volume
 Box = tuple[slice, slice, slice]
 
 _PROBES_ACROSS = 48
-_LEAST_SHARE = 0.45
+LEAST_SURROUND = 0.45
 """Of the volume. An ellipsoid leaves 48% of its box empty, and a scanner's round field of view 21%."""
 _EDGE_VOXELS, _EDGE_BRIGHTNESS = 2, 0.25
 """So far inside, an extracted organ is that bright. A thresholded background ends in noise."""
@@ -49,7 +49,7 @@ class Surround:
 def find_surround(volume: Volume, bundles: list[np.ndarray], ct: bool) -> Surround | None:
     """``bundles`` are the volume's probe lines. Measured air is noisy, so in a ``ct`` any constant was put there."""
     value = border_value(bundles)
-    if value is None or np.mean([np.mean(lines == value) for lines in bundles]) < _LEAST_SHARE:
+    if value is None or np.mean([np.mean(lines == value) for lines in bundles]) < LEAST_SURROUND:
         return None
     if not (ct or edge_brightness(bundles, value, _EDGE_VOXELS) > _EDGE_BRIGHTNESS):
         return None

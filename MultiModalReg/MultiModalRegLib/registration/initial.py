@@ -32,5 +32,8 @@ def warped(scan: Scan, transform: Transform, device: str) -> Scan:
     voxels = np.where(measured(volume.array, scan.padding), volume.array, np.nan).astype(np.float32)
     voxels = resample(Volume(voxels, volume.ijk_to_ras), transform, volume, fill=np.nan, device=device).array
     mask = scan.mask and resample(scan.mask, transform, volume, interpolation="labels", device=device)
-    moved = examine(replace(volume, array=voxels, padding=None), scan.name, mask, "none", scan.modality)
+    outlined = scan.surround is not None and scan.padding is None
+    moved = examine(
+        replace(volume, array=voxels, padding=None), scan.name, mask, "auto" if outlined else "none", scan.modality
+    )
     return replace(moved, modality_guessed=scan.modality_guessed)

@@ -21,19 +21,19 @@ class Bounds:
         self._limits = np.array([pair.recipe.max_shift_mm, np.radians(pair.recipe.max_turn_degrees)])
         self.active = bool(np.isfinite(self._limits).any())
 
-    def exceeded(self, pose: np.ndarray) -> tuple[str, ...]:
-        """The names of the bounds that a pose lies beyond."""
+    def reached(self, pose: np.ndarray) -> tuple[str, ...]:
+        """The names of the bounds that a pose lies beyond. One of zero counts only from a voxel on."""
         if not self.active:
             return ()
-        beyond = _lengths(self._split(pose[None])[0])[0] > self._limits
+        limits = np.where(self._limits > 0, self._limits, self._slack(self._pair.resolutions_mm[0]))
+        beyond = _lengths(self._split(pose[None])[0])[0] > limits
         return tuple(name for name, over in zip(("max_shift_mm", "max_turn_degrees"), beyond, strict=True) if over)
 
     def admit(self, poses: np.ndarray) -> np.ndarray:
         """Which of a search's optima may yet end within the bounds. Mirror images only serve for comparison."""
         if not self.active:
             return np.ones(len(poses), bool)
-        cell_mm = self._pair.resolutions_mm[-1]
-        slack = cell_mm, cell_mm / self._pair.source.density.radius_mm
+        slack = self._slack(self._pair.resolutions_mm[-1])
         return (_lengths(self._split(poses)[0]) <= self._limits + slack).all(axis=1) | self._mirrored(poses)
 
     def drawn_in(self, poses: np.ndarray) -> np.ndarray:
@@ -47,9 +47,12 @@ class Bounds:
         return np.where(self._mirrored(poses)[:, None, None], poses, self._joined(moves, stretches))
 
     def best_within(self, pose: np.ndarray, measure: Measure) -> np.ndarray:
-        """The best pose within the bounds, near one that lies beyond them, by projected gradient ascent."""
-        pair = self._pair
-        move, stretch = self._split(pose[None])
+        """The best pose within the bounds, near an optimum that may lie beyond them, by projected gradient ascent."""
+        if not self.active:
+            return pose
+        pair, (move, stretch) = self._pair, self._split(pose[None])
+        if (_lengths(move) <= self._limits).all():
+            return pose
         units = np.repeat([1, 1 / pair.source.density.radius_mm], 3)
         move, step_mm, previous = self._projected(move), pair.resolutions_mm[pair.middle], np.zeros(6)
         for _ in range(_STEPS):
@@ -60,6 +63,10 @@ class Bounds:
             step_mm *= 0.5 if direction @ previous < 0 else 1.1
             move, previous = self._projected(move + step_mm * _unit(direction) * units), direction
         return self._joined(move, stretch)[0]
+
+    def _slack(self, distance_mm: float) -> np.ndarray:
+        """The shift and the turn that each move the scan by that distance."""
+        return np.array([distance_mm, distance_mm / self._pair.source.density.radius_mm])
 
     def _projected(self, moves: np.ndarray) -> np.ndarray:
         return moves * np.minimum(self._limits / np.maximum(_lengths(moves), 1e-12), 1).repeat(3, axis=1)

@@ -16,9 +16,9 @@ from .refinement import best_nearby, refine
 from .scoring import Scored, candidates_of, chance_near, score_finalists, score_fully
 from .stretch import affine_start, is_supported, tempered
 
-_SETTLED_STRENGTH = 1.5
-_STEADIER = 2.5
-_AGREEING_CELLS = 1.5
+_SETTLED_STRENGTH = 1.5  # A weaker match may lead only because the right pose was not tried.
+_STEADIER = 2.5  # MI takes over from local correlation if blur moves its optimum so many times less.
+_AGREEING_CELLS = 1.5  # Two sound metrics end within so many voxels of each other.
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,9 +141,8 @@ def _fit(prior: Prior, match: Match, metric: str, report: Progress) -> LinearFit
         if _STEADIER * other.drift_mm < fine.drift_mm:
             name, fine = "mi", replace(other, stages=fine.stages + other.stages)
     pose = prior.restrained(fine.pose) if match.choice.held else fine.pose
-    reached = prior.bounds.exceeded(pose)
-    if reached:
-        pose = prior.bounds.best_within(pose, fine.measure)
+    reached = prior.bounds.reached(pose)
+    pose = prior.bounds.best_within(pose, fine.measure)
     if match.rival is not None and pair.distances_mm(match.rival, pose) <= match.same_mm and not reached:
         match = replace(match, rival=None)
     return LinearFit(pose, match, name, fine.measure, fine.score, pair.overlap(pose), fine.stages, affine, reached)

@@ -8,10 +8,10 @@ from ..measures.measures import MEASURES, LocalCorrelation, Measure, MutualInfor
 from .pair import Pair
 from .refinement import RefinedPose
 
-_SHARED_EDGES = 1.5
-_DRIFTING_VOXELS = 0.05
-_HIGH_MI = 0.9
-_ONE_SIGN = 0.85
+_SHARED_EDGES = 1.5  # The strength of local correlation from which it is the more precise.
+_DRIFTING_VOXELS = 0.05  # Less bias than this leaves MI nothing to gain.
+_HIGH_MI = 0.9  # Real scans of two kinds stay below it.
+_ONE_SIGN = 0.85  # The share of the match that one sign must explain.
 
 
 def automatic_metric(pair: Pair, strength: float) -> str:

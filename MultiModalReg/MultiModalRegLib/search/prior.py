@@ -9,8 +9,23 @@ from ..geometry.matrices import affine, determinants, part_way
 from .bounds import Bounds
 from .pair import Pair
 
-_UPRIGHT_DEGREES = 35
-_STRAIN_COST, _MOST_SIZE_COST, _MOST_SCALE = 4.0, 0.2, 1.55
+
+@dataclass(frozen=True)
+class Expectations:
+    """Costs are in units of the score, and strains are logarithms of a stretch."""
+
+    upright_degrees: float = 35.0
+    """Patients lie differently on a couch by less than this."""
+    strain_cost: float = 4.0
+    """For each squared strain: a stretch by a tenth must gain about 3%. Between two subjects it is half."""
+    most_size_cost: float = 0.2
+    """A head of another size is rare, but a large difference is no rarer than a moderate one."""
+    most_scale: float = 1.55
+    """Beyond an adult's head over an infant's, a scan would shrink into any blob of the other."""
+    excess_cost: float = 20.0
+
+
+EXPECTED = Expectations()
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +56,7 @@ class Prior:
         """Which poses keep about the start's orientation, wherever they lie."""
         linear = poses[:, :3, :3] @ np.linalg.inv(self.start[:3, :3])
         traces = np.trace(linear, axis1=1, axis2=2) / np.cbrt(np.abs(determinants(linear)))
-        return traces > 1 + 2 * np.cos(np.radians(_UPRIGHT_DEGREES))
+        return traces > 1 + 2 * np.cos(np.radians(EXPECTED.upright_degrees))
 
     def scales(self, poses: np.ndarray) -> np.ndarray:
         return np.cbrt(np.abs(determinants(poses) / determinants(self.start)))
@@ -58,10 +73,10 @@ class Prior:
             return np.zeros(len(poses))
         strains = np.log(np.linalg.svd((np.linalg.inv(self.start) @ poses)[:, :3, :3], compute_uv=False))
         size = strains.mean(axis=1)
-        cost = _STRAIN_COST if self.pair.recipe.same_subject else _STRAIN_COST / 2
+        cost = EXPECTED.strain_cost / (1 if self.pair.recipe.same_subject else 2)
         shape_costs = cost * np.square(strains - size[:, None]).sum(axis=1)
-        beyond = np.maximum(np.abs(size) - np.log(_MOST_SCALE), 0)
-        return shape_costs + np.minimum(3 * cost * size**2, _MOST_SIZE_COST) + 20 * beyond
+        beyond = np.maximum(np.abs(size) - np.log(EXPECTED.most_scale), 0)
+        return shape_costs + np.minimum(3 * cost * size**2, EXPECTED.most_size_cost) + EXPECTED.excess_cost * beyond
 
     def mirrored(self, poses: np.ndarray) -> np.ndarray:
         return determinants(poses) * determinants(self.start) < 0

@@ -80,8 +80,8 @@ def _probes(pair: Pair, leader: np.ndarray, best: np.ndarray, count: int, rng: n
     wide = np.concatenate(
         [*(symmetric_poses(pair, pose) for pose in np.unique([leader, best], axis=0)), around[: count // 4]]
     )
-    wide = pair.optimise(wide, pair.recipe.scoring_measure, pair.coarsest, _samples(pair) // 8, SCHEDULE.rough_steps)
-    distinct = wide.poses[pair.distances_mm.distinct(wide.poses, pair.resolutions_mm[-1])]
+    optima = pair.optimise(wide, pair.recipe.scoring_measure, pair.coarsest, _samples(pair) // 8, SCHEDULE.rough_steps)
+    distinct = optima.poses[pair.distances_mm.distinct(optima.poses, pair.resolutions_mm[-1])]
     return np.concatenate([distinct, around[count // 4 :]])
 
 

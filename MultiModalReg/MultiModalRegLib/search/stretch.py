@@ -8,7 +8,7 @@ from .scoring import scored
 
 _SAMPLES = 1 << 15
 _STEPS = 32
-_NOISE = 0.02
+_NOISE = 0.02  # Of a score on so many samples.
 
 
 def affine_start(prior: Prior, pose: np.ndarray, measure: Measure) -> np.ndarray:
