@@ -126,6 +126,14 @@ def test_files_are_streamed(tmp_path, name):
     assert np.array_equal(mmr.read_time_series(tmp_path / f"copy-{name}")[199].array, frame.array)
 
 
+def test_a_series_whose_file_was_replaced_is_not_read_on(tmp_path):
+    mmr.write_time_series(frames(), tmp_path / "a.nii")
+    series = mmr.read_time_series(tmp_path / "a.nii")
+    mmr.write_time_series(series[1:], tmp_path / "a.nii")
+    with pytest.raises(mmr.InputError, match="changed since"):
+        series[2]
+
+
 def test_what_is_no_time_series_is_named(tmp_path):
     for name, shape in {"3d": (4, 5, 6), "one": (4, 5, 6, 1), "5d": (4, 5, 6, 3, 2), "field": (4, 5, 6, 1, 3)}.items():
         nibabel.Nifti1Image(np.zeros(shape, np.int16), MATRIX).to_filename(tmp_path / f"{name}.nii")

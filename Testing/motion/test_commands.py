@@ -76,6 +76,15 @@ def test_files_by_pattern_and_a_scan_as_the_reference(torso, fidgeting):
     assert fidgeting.errors_mm(transforms("each")).max() < 0.2
 
 
+def test_a_blank_first_file_makes_no_label_map_and_a_structure_masks(torso, fidgeting):
+    for number, frame in enumerate([replace(torso, array=0 * torso.array), *fidgeting.frames[:2]]):
+        mmr.write_volume(frame, f"f{number}.nrrd")
+    mmr.write_volume(replace(torso, array=np.uint8(torso.array > 100) + (torso.array > 800)), "parts.nrrd")
+    assert run("motion f*.nrrd --output a.seq.nrrd --mask parts.nrrd --mask-structure 1") == 0
+    assert mmr.read_time_series("a.seq.nrrd").first.kind == "intensities"
+    assert run("motion f*.nrrd --table m.tsv --mask parts.nrrd --mask-structure Liver") == 1
+
+
 def test_dicom_in_and_out(fidgeting):
     uids = {key: f"1.2.3.{n}" for n, key in enumerate(("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"))}
     for n, frame in enumerate(fidgeting.frames[:2]):

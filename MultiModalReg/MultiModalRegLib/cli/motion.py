@@ -6,7 +6,7 @@ Frames count from 0. Among the settings, the fixed scan is the reference and the
 from argparse import ArgumentParser, Namespace
 
 from ..errors import InputError
-from ..jobs.motion_arguments import INTERPOLATION, MOTION_CHOICES, MOTION_FILES
+from ..jobs.motion_arguments import INTERPOLATION, MOTION_CHOICES, MOTION_FILES, MOTION_STRUCTURES
 from ..registration.options import SETTINGS, Options
 from .flags import add_overwrite, add_settings, add_title, flag, given, path
 from .terminal import exit_code, run_job
@@ -41,7 +41,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     for role, text in MOTION_FILES.items():
         inputs.add_argument(flag(role), metavar="FILE", type=path, help=text)
     for name, text in MOTION_CHOICES.items():
-        inputs.add_argument(flag(name), metavar="KEY", nargs="+" if name == "series" else None, help=text)
+        metavar = "NAMES" if name in MOTION_STRUCTURES else "KEY"
+        inputs.add_argument(flag(name), metavar=metavar, nargs="+" if name == "series" else None, help=text)
     add_settings(parser, [INTERPOLATION, *_SETTINGS.values()])
 
 

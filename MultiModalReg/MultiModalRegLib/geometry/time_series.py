@@ -1,10 +1,10 @@
 """Volumes that follow each other in time, read when they are needed."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import overload
+from typing import cast, overload
 
 import numpy as np
 
@@ -96,7 +96,8 @@ def as_time_series(frames: Iterable[Volume]) -> TimeSeries:
     if isinstance(frames, TimeSeries):
         series = frames
     else:
-        items = frames if isinstance(frames, Sequence) else list(frames)
+        indexed = hasattr(frames, "__len__") and hasattr(frames, "__getitem__") and not isinstance(frames, Mapping)
+        items = cast(Sequence[Volume], frames) if indexed else list(frames)
         series = TimeSeries(len(items), lambda numbers: (items[n] for n in numbers))
         if isinstance(items, list | tuple):  # These are in memory, so a fault need not wait for its turn.
             for _ in series:

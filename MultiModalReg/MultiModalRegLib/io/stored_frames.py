@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
@@ -32,8 +32,10 @@ class StoredFrames:
     """Where the voxels start in the content, once it is unpacked."""
     interleaved: bool = False
     """Whether each voxel's values follow each other, so that every frame is spread over the whole file."""
+    _opened_as: tuple[int, int] = field(init=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "_opened_as", self._state())
         check_shape(self.size)
         if self.count < 2:
             raise too_few_frames(max(self.count, 0))
@@ -46,8 +48,16 @@ class StoredFrames:
     def read(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
         """Arrays indexed [k, j, i]."""
         with reading(self.path):
+            if self._state() != self._opened_as:  # Such as by its own corrected frames, which would be moved twice.
+                raise InputError(
+                    "It has changed since it was opened. Read it again.", public="It changed during the run."
+                )
             for array in self._gathered(numbers) if self.interleaved else self._in_turn(numbers):
                 yield array.astype(self.dtype.newbyteorder("="), copy=False)
+
+    def _state(self) -> tuple[int, int]:
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns
 
     @property
     def _frame_bytes(self) -> int:

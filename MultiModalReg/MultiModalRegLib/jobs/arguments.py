@@ -36,19 +36,21 @@ EVALUATION_FILES = {
     "backward": "A registration of the same scans with fixed and moving swapped, for the inverse consistency.",
     "fixed_mask": "Take motion, Jacobian and inverse consistency over the non-zero region of this volume only.",
 }
+
+
+def structures_help(role: str) -> str:
+    return (
+        f"Which structures of --{role.replace('_', '-')} count, if that is an RTSTRUCT, a SEG or a label map: "
+        "names or numbers, with semicolons between them. Default: all."
+    )
+
+
 STRUCTURES = {f"{role}_structure": role for role in (*MASKS, *EXCLUSIONS)}
 """The choices that name structures in a mask's file, and that file's role."""
 CHOICES = {
     "fixed_series": ("KEY", "Which volume of a DICOM folder is fixed: a key that the command series lists, or a UID."),
     "moving_series": ("KEY", "Which volume of a DICOM folder is moving."),
-    **{
-        name: (
-            "NAMES",
-            f"Which structures of --{role.replace('_', '-')} count, if that is an RTSTRUCT, a SEG or a label map: "
-            "names or numbers, with semicolons between them. Default: all.",
-        )
-        for name, role in STRUCTURES.items()
-    },
+    **{name: ("NAMES", structures_help(role)) for name, role in STRUCTURES.items()},
     "coordinates": ("RAS|LPS", "The axes of point files that do not name their own. A contradiction is refused."),
 }
 EVALUATION_CHOICES = {

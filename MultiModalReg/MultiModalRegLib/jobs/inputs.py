@@ -18,25 +18,36 @@ from .failures import concerning
 def read_volumes(inputs: Mapping[str, Path], choices: Mapping[str, str], progress: Progress) -> dict[str, Volume]:
     """Those of ``inputs`` that are volumes, by role."""
     roles = [role for role in ("fixed", "moving", *MASKS, *EXCLUSIONS) if role in inputs]
-    for name, role in STRUCTURES.items():
-        if name in choices and role not in inputs:
-            words = role.replace("_", " ")
-            message = f"Structures are named for the {words}, but there is no {words} file. Give the file with them."
-            raise InputError(message, public="Structures are named, but not the file that holds them.")
+    check_structure_choices(STRUCTURES, inputs, choices)
     volumes: dict[str, Volume] = {}
     for index, role in enumerate(roles):
         progress(index / len(roles), f"Reading the {role.replace('_', ' ')} volume")
         own_half = role if suffix_of(inputs[role]) == undo.SUFFIX else None
         option = f"--{role}-series KEY, or a manifest's column {role}_series" if f"{role}_series" in CHOICES else None
         with concerning(inputs[role]):
-            names = [choices[name] for name in [f"{role}_structure"] if name in choices]
-            if f"{role}_structure" in STRUCTURES and (names or holds_structures(inputs[role])):
+            if f"{role}_structure" in STRUCTURES:
                 scan = volumes.get("moving" if role.startswith("moving") else "fixed")
-                with reading(inputs[role]):
-                    volumes[role] = read_structures(inputs[role]).mask(*names, like=scan)
-                continue
-            volumes[role] = read_input(inputs[role], choices.get(f"{role}_series", own_half), option)
+                volumes[role] = read_mask(inputs[role], choices.get(f"{role}_structure"), scan, own_half)
+            else:
+                volumes[role] = read_input(inputs[role], choices.get(f"{role}_series", own_half), option)
     return volumes
+
+
+def check_structure_choices(roles: Mapping[str, str], inputs: Mapping[str, Path], choices: Mapping[str, str]) -> None:
+    """``roles`` gives for each choice of structures the role of the file that holds them."""
+    for name, role in roles.items():
+        if name in choices and role not in inputs:
+            words = role.replace("_", " ")
+            message = f"Structures are named for the {words}, but there is no {words} file. Give the file with them."
+            raise InputError(message, public="Structures are named, but not the file that holds them.")
+
+
+def read_mask(path: Path, names: str | None, scan: Volume | None, series: str | None = None) -> Volume:
+    """A volume, or the named structures of a file as a mask for ``scan``. Without names, all of them count."""
+    if names is None and not holds_structures(path):
+        return read_input(path, series)
+    with reading(path):
+        return read_structures(path).mask(*([] if names is None else [names]), like=scan)
 
 
 def with_masks(volumes: Mapping[str, Volume]) -> dict[str, Volume]:

@@ -1,6 +1,7 @@
 """What a motion job reads. The command line's flags and the manifest's columns both come from here."""
 
 from ..registration.settings import Setting
+from .arguments import structures_help
 
 INTERPOLATION = Setting(
     "interpolation",
@@ -19,8 +20,10 @@ MOTION_FILES = {
     **MOTION_MASKS,
     "initial": "A transform from which to start registering the frames to a reference that is another scan.",
 }
+MOTION_STRUCTURES = {f"{role}_structure": role for role in MOTION_MASKS}
 MOTION_CHOICES = {
     "series": "Which time series of a DICOM folder: a key that the command series lists. Or one key for each frame.",
     "reference_series": "Which volume of a DICOM folder is the reference.",
     "like_series": "Which volume of a DICOM folder gives the grid.",
+    **{name: structures_help(role) for name, role in MOTION_STRUCTURES.items()},
 }

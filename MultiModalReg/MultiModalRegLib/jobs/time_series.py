@@ -26,8 +26,9 @@ from ..transforms.base import Transform
 from ..transforms.linear import IDENTITY
 from .failures import concerning
 from .frame_transforms import check_transforms_folder, transform_name
+from .inputs import check_structure_choices, read_mask
 from .job import Job, Outcome
-from .motion_arguments import INTERPOLATION, MOTION_MASKS
+from .motion_arguments import INTERPOLATION, MOTION_STRUCTURES
 from .outputs import Writer, write_together
 from .transform_inputs import TransformFiles
 
@@ -67,6 +68,7 @@ class MotionJob(Job):
     def __post_init__(self) -> None:
         if "through 1" in self.inputs and "like" not in self.inputs:
             raise InputError("A further transform needs the grid that it leads to. Give its fixed scan as like.")
+        check_structure_choices(MOTION_STRUCTURES, self.inputs, self.choices)
         if "corrected" in self.outputs:
             check_series_name(self.outputs["corrected"])
         if "table" in self.outputs:
@@ -88,8 +90,8 @@ class MotionJob(Job):
             check_transforms_folder(self.outputs["transforms"])
         progress(0, "Reading")
         frames = self._frames()
-        volumes = {role: self._volume(role) for role in ("reference", "like", *MOTION_MASKS) if role in self.inputs}
-        like, scan = volumes.pop("like", None), volumes.pop("reference", None)
+        like, scan = self._volume("like"), self._volume("reference")
+        masks = self._masks(frames.first, scan or frames.first)
         further = self._transform("through", like, scan or frames.first)
         if "corrected" in self.outputs:
             check_series_name(self.outputs["corrected"], like or scan or frames.first)
@@ -97,7 +99,7 @@ class MotionJob(Job):
             check_dicom_source(frames.first, "first")
             check_dicom_source(like or scan or frames.first, "reference")
 
-        arguments: dict[str, Any] = {**volumes, **asdict(self.options)}
+        arguments: dict[str, Any] = {**masks, **asdict(self.options)}
         initial = self._transform("initial", scan, frames.first)
         part = progress.part(0.02, 0.6)
         result = correct_motion(
@@ -114,10 +116,20 @@ class MotionJob(Job):
         keys = [key for key in re.split(r"[;|\s]+", self.choices.get("series", "")) if key]
         return read_series_input(paths, keys, "--series KEY")
 
-    def _volume(self, role: str) -> Volume:
-        option = f"--{role}-series KEY" if role in ("reference", "like") else None
+    def _volume(self, role: str) -> Volume | None:
+        if role not in self.inputs:
+            return None
         with concerning(self.inputs[role]):
-            return read_input(self.inputs[role], self.choices.get(f"{role}_series"), option)
+            return read_input(self.inputs[role], self.choices.get(f"{role}_series"), f"--{role}-series KEY")
+
+    def _masks(self, frame: Volume, reference: Volume) -> dict[str, Volume]:
+        masks = {}
+        for name, role in MOTION_STRUCTURES.items():
+            if role in self.inputs:
+                scan = frame if role == "mask" else reference
+                with concerning(self.inputs[role]):
+                    masks[role] = read_mask(self.inputs[role], self.choices.get(name), scan)
+        return masks
 
     def _transform(self, kind: str, fixed: Volume | None, moving: Volume) -> Transform | None:
         paths = [path for role, path in self.inputs.items() if role.split()[0] == kind]

@@ -98,6 +98,8 @@ class MotionCorrection:
         """
         if transform is not None and like is None:
             raise InputError("A further transform needs the grid that it starts from. Pass like= with the fixed scan.")
+        if interpolation not in ("cubic", "linear", "labels"):
+            raise InputError(f"interpolation must be cubic, linear or labels, not {interpolation!r}.")
         further = as_transform(transform)
         series = self.series if frames is None else as_time_series(frames)
         if len(series) != len(self.frames):

@@ -1,6 +1,7 @@
 """Resampling a time series, frame by frame as it is read."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,6 +24,9 @@ def resample_frames(
 
     def read(numbers: Sequence[int]) -> Iterator[Volume]:
         for number, frame in zip(numbers, frames.select(numbers), strict=True):
+            # A frame of a few counts passes for a label map, so what all frames hold follows from how they are treated.
+            if (interpolation == "labels") != (frame.kind == "labels"):
+                frame = replace(frame, kind="labels" if interpolation == "labels" else "intensities")
             yield resample(frame, transform_of(number), like, interpolation=interpolation, fill=fill, device=device)
 
     return TimeSeries(len(frames), read, frames.timing)
