@@ -6,11 +6,13 @@ import numpy as np
 
 from .bending import Bend, measuring
 from .fitting import Quality
-from .grids import Displacement, Grid, regridded
+from .grids import Displacement, Grid, regridded, smoothed
 from .images import Images
 
 _TISSUE_STRUCTURE = 0.85
 """Where intensities vary by about 2% of their range, more than the noise of a scan's background."""
+_CONFIRMING_RATIOS = (0.9, 1.1)
+"""Of what fine detail explains with a motion to what it does without: from refuting the motion to confirming it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +29,7 @@ class Evidence:
     unfollowed_mm: np.ndarray
     """How far a freer fit takes each point from where the result does."""
     voxel_mm: np.ndarray
-    """The sides of the finest voxels that were compared."""
+    """The sides of the scans' voxels from the shortest on, each the longer of the two."""
 
     @property
     def tissue(self) -> np.ndarray:
@@ -43,6 +45,21 @@ class Evidence:
         return replace(self, frame_to_ras=matrix @ self.frame_to_ras)
 
 
+def confirmed(evidence: Evidence, images: Images, free: Bend, metric: str, resolution_mm: float) -> Evidence:
+    """The evidence about a linear result, less the motion that finer detail, which the fit did not see, speaks against.
+
+    Blurred, the edges of two contrasts lie millimetres apart where nothing has moved.
+    """
+    patches = free.grids[-1].patches(images.source.at(resolution_mm), resolution_mm)
+    explained = []
+    for field in (Displacement.zero(images.workspace, patches.grid), free.field):
+        with measuring(images, patches, field, metric, replace(free.schedule, window_voxels=0)) as fit:
+            quality = fit.quality()
+        explained.append(smoothed(quality.structure * quality.correlation**2))
+    kept = np.interp(explained[1] / (explained[0] + 1e-3), _CONFIRMING_RATIOS, (0, 1)).astype(np.float32)
+    return replace(evidence, unfollowed_mm=kept * evidence.unfollowed_mm)
+
+
 def evidence_of(
     images: Images, field: Displacement | None, free: Bend, metric: str, frame_to_ras: np.ndarray
 ) -> Evidence:
@@ -55,6 +72,6 @@ def evidence_of(
     free_mm = workspace.download(free.field.on(workspace, grid).planes)
     shifts_mm = np.zeros_like(free_mm) if field is None else workspace.download(field.on(workspace, grid).planes)
     gaps_mm = [workspace.download(regridded(workspace, gap, own, grid))[0] for own, gap in free.gaps]
-    voxel_mm = np.maximum(*(scan.at(images.resolution_mm).spacing_mm for scan in (images.source, images.target)))
+    voxel_mm = np.maximum(np.sort(images.source.finest.spacing_mm), np.sort(images.target.finest.spacing_mm))
     unfollowed_mm = np.linalg.norm(free_mm - shifts_mm, axis=0)
     return Evidence(grid, frame_to_ras, shifts_mm, quality, gaps_mm, unfollowed_mm, voxel_mm)

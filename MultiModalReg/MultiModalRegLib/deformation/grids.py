@@ -123,3 +123,12 @@ def reconcile(workspace: Workspace, forward: Displacement, backward: Displacemen
         spares = [grid.planes(workspace, 3).address for _ in fields]
         workspace.launch("reconcile", grid.teams, grid=grid.record, fields=fields, outs=spares, gap=gap)
         workspace.launch("reconcile", grid.teams, grid=grid.record, fields=spares, outs=fields)
+
+
+def smoothed(values: np.ndarray) -> np.ndarray:
+    """Over the nodes next to each. It is not scipy's filter, which would take longer to load than a rigid run does."""
+    for axis in range(3):
+        along = np.moveaxis(values, axis, 0)
+        padded = np.concatenate([along[:1], along, along[-1:]])
+        values = np.moveaxis((padded[:-2] + padded[1:-1] + padded[2:]) / 3, 0, axis)
+    return values

@@ -10,9 +10,10 @@ from ..compute import Workspace
 from ..compute.source import constant, record, rows
 from ..geometry.matrices import map_points
 from ..preparation.pyramid import Level, gradient_magnitude, shrink
+from ..preparation.resolutions import COARSE_CELLS
 from .grids import Grid
 
-_CONTENT_CELLS = 24
+_PATCH_VOXELS, _PATCH_SPREAD = 3, 1.5
 _LEAST_CONTRAST = 0.03
 """Of the range of intensities, between neighbouring voxels of a coarse level. Noise is far below it there."""
 
@@ -23,6 +24,7 @@ class Pyramid:
     def __init__(self, workspace: Workspace, levels: Iterable[Level], pose: np.ndarray | None = None) -> None:
         self.workspace, self.pose = workspace, np.eye(4) if pose is None else pose
         self._levels = list(levels)
+        self.finest = self._levels[0]
         self._shrunk: dict[float, Level] = {}
         self._gradients: dict[float, Level] = {}
 
@@ -30,7 +32,7 @@ class Pyramid:
         """The level lives in the workspace's scope of the first call."""
         if resolution_mm not in self._shrunk:
             sharp_enough = [level for level in self._levels if level.blur_mm.min() <= 0.51 * resolution_mm]
-            nearest = min(sharp_enough or self._levels[:1], key=lambda level: level.size.prod())
+            nearest = min(sharp_enough or [self.finest], key=lambda level: level.size.prod())
             self._shrunk[resolution_mm] = shrink(self.workspace, nearest, resolution_mm)
             self._levels.append(self._shrunk[resolution_mm])
         return self._shrunk[resolution_mm]
@@ -68,7 +70,7 @@ class Images:
     @cached_property
     def box_mm(self) -> np.ndarray:
         """The corners of the box in which the source has structure, cut to where the target is near."""
-        resolution_mm = max(self.size_mm / _CONTENT_CELLS, self.resolution_mm)
+        resolution_mm = max(self.size_mm / COARSE_CELLS, self.resolution_mm)
         own, other = (_content_box(scan, resolution_mm) for scan in (self.source, self.target))
         reach_mm = self.size_mm / 4
         shared = np.array([np.maximum(own[0], other[0] - reach_mm), np.minimum(own[1], other[1] + reach_mm)])
@@ -96,6 +98,8 @@ class Blocks:
 
     grid: Grid
     block: np.ndarray
+    voxel_mm: np.ndarray
+    """Between a block's voxels. Only if they fill their node's cell can a gradient be taken."""
     resolution_mm: float
 
     @classmethod
@@ -106,15 +110,16 @@ class Blocks:
         block = np.maximum(np.rint(0.99 * spacing_mm / voxel_mm), 1).astype(np.int64)
         step_mm = np.full(3, spacing_mm) if exact else block * voxel_mm
         through_mm = level.ijk_to_frame[:3, 3] + (block - 1) / 2 * step_mm / block
-        return cls(Grid.over(images.box_mm, step_mm, through_mm), block, resolution_mm)
+        return cls(Grid.over(images.box_mm, step_mm, through_mm), block, step_mm / block, resolution_mm)
+
+    def patches(self, level: Level, resolution_mm: float) -> "Blocks":
+        """A few voxels of a finer level in the middle of each cell."""
+        voxel_mm = np.minimum(_PATCH_SPREAD * level.spacing_mm, self.grid.step_mm / _PATCH_VOXELS)
+        return Blocks(self.grid, np.full(3, _PATCH_VOXELS), voxel_mm, resolution_mm)
 
     @property
     def members(self) -> int:
         return int(self.block.prod())
-
-    @property
-    def voxel_mm(self) -> np.ndarray:
-        return self.grid.step_mm / self.block
 
     @property
     def spacing_mm(self) -> float:
@@ -125,7 +130,8 @@ class Blocks:
         """The kernels' ``Blocks`` struct, holding a scan's intensities."""
         workspace, grid, level = scan.workspace, self.grid, scan.at(self.resolution_mm)
         own = grid.planes(workspace, self.members, np.int16)
-        blocks = record("Blocks", grid=grid.record, block=self.block, members=self.members, own=own)
+        apart = self.voxel_mm / grid.step_mm
+        blocks = record("Blocks", grid=grid.record, block=self.block, members=self.members, apart=apart, own=own)
         to_source = rows(scan.to_voxels(level) @ grid.ijk_to_frame)
         workspace.launch("fill_blocks", grid.teams, blocks=blocks, source=level.record, to_source=to_source)
         return blocks

@@ -29,7 +29,7 @@ def ladder(images: Images, schedule: Schedule, node_spacing_mm: float | None = N
         # In whole voxels, so that the source's own can be used.
         voxels = max(finest_mm, images.size_mm / schedule.finest_nodes) / resolution_mm
         finest_mm = math.ceil(voxels - 0.25) * resolution_mm
-    halvings = max(0, math.floor(math.log2(images.size_mm / schedule.coarsest_nodes / finest_mm) + 0.1))
+    halvings = math.floor(math.log2(max(images.size_mm / schedule.coarsest_nodes / finest_mm, 1)) + 0.1)
     grids = []
     for count in range(halvings + 1):
         spacing_mm = finest_mm * 2**count

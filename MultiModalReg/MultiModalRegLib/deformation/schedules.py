@@ -3,6 +3,7 @@
 Weights of penalties count against a squared correlation of one at every node. They were searched for on real scans.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 
@@ -49,6 +50,8 @@ class Schedule:
     """Those three are halved where the squared slopes reach three over this."""
     anchoring: float
     """Against the displacement's logarithm, so that still tissue stays."""
+    edge_offset: float
+    """The share of a voxel by which the scans' edges differ although nothing has moved."""
     compression: float
     """Against changes of volume."""
     barrier: float
@@ -70,18 +73,19 @@ ONE_CONTRAST = Schedule(
     finest_nodes=160,
     voxels_per_node=4,
     least_voxels_per_node=2,
-    window_voxels=5.5,
+    window_voxels=6.5,
     misfit=1,
     equalised=0.15,
     mi=0.01,
     strain=0.014,
     detail=0.26,
     bending=0.11,
-    stiffening=0.9,
+    stiffening=1.2,
     sliding=13,
-    anchoring=0.004,
+    anchoring=0.003,
+    edge_offset=0,
     compression=0,
-    barrier=1.5,
+    barrier=1.0,
     viscosity=0.5,
     momentum=0.6,
     steps=24,
@@ -94,20 +98,24 @@ TWO_CONTRASTS = replace(
     finest_nodes=80,
     least_voxels_per_node=4,
     window_voxels=4,
-    strain=0.007,
-    detail=0.085,
-    bending=0.67,
-    stiffening=0,
+    misfit=0.1,
+    mi=0.04,
+    strain=0.004,
+    detail=0.08,
+    bending=0.6,
+    stiffening=0.3,
     sliding=3.5,
-    anchoring=0.0015,
+    anchoring=0.001,
+    edge_offset=0.2,
     viscosity=0.13,
     momentum=0.9,
+    steps=36,
     sign=0,
 )
 """One subject in two contrasts, whose edges do not quite coincide. Fine grids would follow that as motion."""
 
 TWO_SUBJECTS = Schedule(
-    Matching(cells=24, reach_voxels=5),
+    Matching(cells=20, reach_voxels=5),
     coarsest_nodes=8,
     finest_nodes=160,
     voxels_per_node=2,
@@ -115,13 +123,14 @@ TWO_SUBJECTS = Schedule(
     window_voxels=6,
     misfit=1,
     equalised=0.15,
-    mi=0.14,
+    mi=0.08,
     strain=0.006,
     detail=0.04,
     bending=0.05,
     stiffening=-0.36,
     sliding=1.8,
     anchoring=0,
+    edge_offset=0,
     compression=0,
     barrier=2.9,
     viscosity=1.25,
@@ -131,7 +140,21 @@ TWO_SUBJECTS = Schedule(
 )
 """Nothing is expected to stay, and shapes differ at every scale."""
 
-ULTRASOUND = replace(TWO_CONTRASTS, matching=None, coarsest_nodes=4, finest_nodes=22, mi=0, strain=0.05, detail=0.3)
+ULTRASOUND = replace(
+    TWO_CONTRASTS,
+    matching=None,
+    coarsest_nodes=4,
+    finest_nodes=22,
+    misfit=1,
+    mi=0,
+    strain=0.05,
+    detail=0.3,
+    bending=0.67,
+    stiffening=0,
+    anchoring=0.0015,
+    edge_offset=0,
+    steps=24,
+)
 """Speckle and shadows look like edges."""
 
 EMISSION = replace(
@@ -145,10 +168,11 @@ _SUBJECTS_ONE_SIGN_SHARE = 0.7
 
 
 def probing(schedule: Schedule) -> Schedule:
-    """A few milliseconds' worth of a schedule: enough to tell where a linear result leaves tissue behind."""
-    grids = {"coarsest_nodes": 5, "finest_nodes": min(schedule.finest_nodes, 12)}
-    voxels = {"voxels_per_node": 3, "least_voxels_per_node": 3}
-    return replace(schedule, matching=None, two_way=False, steps=8, momentum=0.7, sign=0, **grids, **voxels)
+    """A few steps of one coarse grid: enough to tell where a linear result leaves tissue behind."""
+    grid = {"coarsest_nodes": math.inf, "finest_nodes": math.inf, "voxels_per_node": 2, "least_voxels_per_node": 2}
+    quick = {"matching": None, "two_way": False, "steps": 12, "momentum": 0.7}
+    quick |= {"bending": schedule.bending / 3, "detail": schedule.detail / 3}
+    return replace(schedule, window_voxels=4, misfit=0.3, mi=0, edge_offset=0.2, sign=0, **grid, **quick)
 
 
 def for_polarity(schedule: Schedule, rising_share: float) -> Schedule:

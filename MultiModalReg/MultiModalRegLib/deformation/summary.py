@@ -1,6 +1,6 @@
 """The figures by which a deformation is reported."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,10 @@ class Deformation:
     """Below 1 if the displacement had to be shrunk so as not to fold."""
     smoothed: bool
     """Whether it had to be smoothed somewhere, for the same reason."""
+
+    def inverted(self) -> "Deformation":
+        """The figures of the inverse, over the same tissue."""
+        return replace(self, least_jacobian=1 / self.greatest_jacobian, greatest_jacobian=1 / self.least_jacobian)
 
 
 def summarise(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..deformation.evidence import Evidence
+from ..deformation.grids import smoothed
 from ..errors import InputError
 from ..geometry.matrices import map_points
 from ..geometry.volume import Volume, checked_volume
@@ -106,12 +107,3 @@ def signs_of_error(evidence: Evidence) -> dict[str, np.ndarray]:
         "grid_gap2": evidence.gaps_mm[-2] if len(evidence.gaps_mm) > 1 else none,
         "unfollowed": evidence.unfollowed_mm,
     }
-
-
-def smoothed(values: np.ndarray) -> np.ndarray:
-    """Over the nodes next to each. It is not scipy's filter, which would take longer to load than a rigid run does."""
-    for axis in range(3):
-        along = np.moveaxis(values, axis, 0)
-        padded = np.concatenate([along[:1], along, along[-1:]])
-        values = np.moveaxis((padded[:-2] + padded[1:-1] + padded[2:]) / 3, 0, axis)
-    return values

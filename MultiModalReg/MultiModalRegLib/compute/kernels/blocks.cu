@@ -4,19 +4,20 @@ struct Blocks {
     Grid grid;
     int block[3];
     int members;
+    float apart[3];  // the members, in steps of the grid; they fill their node's cell, or sample its middle
     short* own;  // [members] planes of the source's intensities; the outermost nodes have none
 };
 
 // Calls `work(member, offset)` with each member's offset from its node, in steps of the grid.
 template <class Work> INLINE void for_members(const Blocks& blocks, Work work) {
     const int* block = blocks.block;
-    const float apart[3] = {1.f / block[0], 1.f / block[1], 1.f / block[2]};
+    const float* apart = blocks.apart;
     for (int k = 0, member = 0; k < block[2]; ++k)
         for (int j = 0; j < block[1]; ++j)
             for (int i = 0; i < block[0]; ++i, ++member) {
                 const int place[3] = {i, j, k};
-                const float offset[3] = {(i + 0.5f) * apart[0] - 0.5f, (j + 0.5f) * apart[1] - 0.5f,
-                                         (k + 0.5f) * apart[2] - 0.5f};
+                const float offset[3] = {(i - 0.5f * (block[0] - 1)) * apart[0], (j - 0.5f * (block[1] - 1)) * apart[1],
+                                         (k - 0.5f * (block[2] - 1)) * apart[2]};
                 work(member, place, offset);
             }
 }

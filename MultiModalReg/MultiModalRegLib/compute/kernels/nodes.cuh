@@ -1,7 +1,7 @@
 // A grid of nodes. Whatever nodes hold lies in planes of `count` numbers, and a displacement takes three planes.
 // Finite numbers lie before the first plane and after the last, so a neighbour may be read and then given no weight.
 
-constexpr int TEAM_NODES = 1024;
+constexpr int TEAM_NODES = 256;
 
 struct Grid {
     int size[3];  // along i, a multiple of eight

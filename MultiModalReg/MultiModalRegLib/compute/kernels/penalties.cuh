@@ -13,6 +13,7 @@ struct Penalty {
     float compression;  // of the squared change of volume
     float anchoring;    // of the logarithm of the displacement, which holds still tissue and lets go of what has moved
     float slack;        // the square of the displacement at which the anchoring starts to give way
+    float edge_offset;  // the square of the distance by which the scans' edges differ although nothing moved
     float viscosity;    // of a step's squared slopes
     float damping;      // of a step's squared length
     float coupling[3];  // scales the weights of slopes along each axis
@@ -40,6 +41,16 @@ INLINE void store_stresses(const Penalty& penalty, const Grid& grid, const Nodes
     store(out + DETAIL_PLANE * pitch, penalty.detail * grip);
     if (penalty.compression) store(out + PRESSURE_PLANE * pitch, penalty.compression * (mean_volume(field) - 1.f));
     UNROLL for (int c = 0; c < 3; ++c) store(out + (BENDING_PLANES + c) * pitch, penalty.bending * grip * laplacian[c]);
+}
+
+// Where tissue has moved no farther than edges differ anyway, the images hold it as firmly as they pull it.
+INLINE void discount_offsets(const Penalty& penalty, const Real (&u)[3], NodeDerivatives& sums) {
+    const Real near = penalty.edge_offset / (u[0] * u[0] + u[1] * u[1] + u[2] * u[2] + penalty.edge_offset);
+    Real pull[3];
+    multiply(sums.curvature, u, pull);
+    const Real hold = 3.f * near * near;
+    UNROLL for (int a = 0; a < 3; ++a) sums.force[a] -= hold * pull[a];
+    scale(sums.curvature, 1.f + hold);
 }
 
 INLINE void add_anchors(const Penalty& penalty, const Grid& grid, int index, const Real (&u)[3], Real (&force)[3],

@@ -13,6 +13,10 @@ INLINE void add_outer(Symmetric& matrix, Real weight, const Real (&vector)[3]) {
     }
 }
 
+INLINE void scale(Symmetric& matrix, Real factor) {
+    UNROLL for (int a = 0; a < 3; ++a) matrix.diagonal[a] *= factor, matrix.across[a] *= factor;
+}
+
 INLINE void multiply(const Symmetric& matrix, const Real (&vector)[3], Real (&product)[3]) {
     UNROLL for (int a = 0; a < 3; ++a) {
         const int b = (a + 1) % 3, c = (a + 2) % 3;
@@ -29,8 +33,7 @@ INLINE Symmetric inverted(const Symmetric& matrix) {
         result.diagonal[a] = d[b] * d[c] - x[a] * x[a];
         result.across[a] = x[b] * x[c] - x[a] * d[a];
     }
-    const Real scale = 1.f / (d[0] * result.diagonal[0] + x[2] * result.across[2] + x[1] * result.across[1]);
-    UNROLL for (int a = 0; a < 3; ++a) result.diagonal[a] *= scale, result.across[a] *= scale;
+    scale(result, 1.f / (d[0] * result.diagonal[0] + x[2] * result.across[2] + x[1] * result.across[1]));
     return result;
 }
 
