@@ -227,6 +227,9 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/motion/verdicts.py
   MultiModalRegLib/panel/__init__.py
   MultiModalRegLib/panel/belongings.py
+  MultiModalRegLib/panel/carry_section.py
+  MultiModalRegLib/panel/checks_section.py
+  MultiModalRegLib/panel/dialogs.py
   MultiModalRegLib/panel/fields.py
   MultiModalRegLib/panel/installation.py
   MultiModalRegLib/panel/mosaic_tab.py
@@ -235,6 +238,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/panel/register_tab.py
   MultiModalRegLib/panel/result_box.py
   MultiModalRegLib/panel/run_bar.py
+  MultiModalRegLib/panel/start_section.py
   MultiModalRegLib/panel/tabs.py
   MultiModalRegLib/panel/views.py
   MultiModalRegLib/panel/widgets.py
@@ -284,6 +288,8 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/report/studies.py
   MultiModalRegLib/report/thumbnails.py
   MultiModalRegLib/scene/__init__.py
+  MultiModalRegLib/scene/corrections.py
+  MultiModalRegLib/scene/error_maps.py
   MultiModalRegLib/scene/evaluation.py
   MultiModalRegLib/scene/fusion.py
   MultiModalRegLib/scene/inputs.py
@@ -293,8 +299,10 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/scene/masks.py
   MultiModalRegLib/scene/mosaics.py
   MultiModalRegLib/scene/nodes.py
+  MultiModalRegLib/scene/outputs.py
   MultiModalRegLib/scene/parameters.py
   MultiModalRegLib/scene/placement.py
+  MultiModalRegLib/scene/places.py
   MultiModalRegLib/scene/radiotherapy.py
   MultiModalRegLib/scene/records.py
   MultiModalRegLib/scene/registration.py

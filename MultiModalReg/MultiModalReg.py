@@ -50,6 +50,9 @@ class MultiModalRegWidget(ScriptedLoadableModuleWidget):
     def enter(self) -> None:
         self.panel.refresh()
 
+    def exit(self) -> None:
+        self.panel.leave()
+
     def cleanup(self) -> None:
         self.panel.close()
 

@@ -20,7 +20,7 @@ def test_console_examples(session, scene, application, capsys):
     console = {"slicer": slicer}
     for example in examples("python"):
         exec(example, console)
-    assert "Sample PET to Sample CT True" in capsys.readouterr().out
+    assert "Sample PET to Sample CT (rigid) True" in capsys.readouterr().out
     assert console["errors"].before_mm.mean() > 50 and console["errors"].after_mm.mean() < 1.5
     assert not console["inverse_node"].IsLinear()
     assert console["frames"].verdicts == ("good", "good")

@@ -13,6 +13,15 @@ def application(session):
 
 
 @pytest.fixture
+def save_as(application, monkeypatch, tmp_path):
+    """Accepts the name that each file dialog suggests, in the folder that it returns."""
+    from MultiModalRegLib.panel import dialogs
+
+    monkeypatch.setattr(dialogs, "ask_file", lambda _parent, _title, name: tmp_path / name)
+    return tmp_path
+
+
+@pytest.fixture
 def tab(application, monkeypatch):
     """The Register tab of the module's own widget. No exception may reach Qt or VTK, which would only print it."""
     escaped = []

@@ -2,6 +2,7 @@ import sys
 import threading
 
 import pytest
+from Testing.panel.clicks import run
 from Testing.scene import mrml
 from Testing.scene.test_mosaics import error_mm, view_nodes
 from Testing.stand_ins import desktop, qt
@@ -20,12 +21,6 @@ def tab(application, monkeypatch):
     desktop.wait_until(lambda: widget.panel.mosaic.bar.worker.idle)
     desktop.close_module(widget)
     assert not escaped
-
-
-def run(tab):
-    assert tab.bar.apply_button.enabled and tab.bar.apply_button.visible, tab.bar.status.text
-    tab.bar.apply_button.click()
-    desktop.wait_until(lambda: not tab.bar.busy)
 
 
 def test_sample_to_mosaic(session, tab, tmp_path):

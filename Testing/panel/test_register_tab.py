@@ -4,6 +4,7 @@ import time
 import numpy as np
 import pytest
 import slicer
+from Testing.panel.clicks import choose, run
 from Testing.scene import mrml
 from Testing.stand_ins import desktop, qt
 from Testing.stand_ins.selectors import pick
@@ -12,18 +13,6 @@ import MultiModalRegLib as mmr
 from MultiModalRegLib import presets
 from MultiModalRegLib.panel.fields import SettingField
 from MultiModalRegLib.registration.options import SETTINGS, Setting
-
-
-def choose(tab, fixed, moving):
-    pick(tab.fixed.widget, fixed)
-    pick(tab.moving.widget, moving)
-
-
-def run(tab, button=None):
-    button = button or tab.bar.apply_button
-    assert button.enabled and button.visible, tab.bar.status.text
-    button.click()
-    desktop.wait_until(lambda: not tab.bar.busy)
 
 
 @pytest.fixture
@@ -51,15 +40,18 @@ def test_sample_to_fusion_with_the_real_engine(session, tab):
     run(tab)
     after = session.picture("Green")
     assert tab.result.verdict.text == "Good" and "moved by" in tab.result.reasons.text
-    assert tab.result.after.checked and tab.result.fusion.checked and tab.result.plot.visible
+    assert tab.result.after.checked and tab.result.views.fusion.checked
     assert "CPU" in tab.result.details.text or "GPU" in tab.result.details.text
-    assert not tab.result.plot.pixmap.isNull()
+    plots = tab.result.convergence
+    assert plots.widget.collapsed and plots.plot.pixmap.isNull()
+    plots.widget.collapsed = False
+    assert not plots.plot.pixmap.isNull()
     assert np.array_equal(before[..., 1], after[..., 1]) and not np.array_equal(before, after)
     tab.result.before.click()
     assert moving.GetParentTransformNode() is None and np.array_equal(session.picture("Green"), before)
     tab.result.after.click()
     assert np.array_equal(session.picture("Green"), after)
-    tab.result.fusion.click()
+    tab.result.views.fusion.click()
     assert fixed.GetDisplayNode().GetColorNodeID().endswith("Grey")
     assert sum(window.isVisible() for window in qt.application.topLevelWidgets()) == 1
 
@@ -217,13 +209,15 @@ def test_settings_and_result_survive_the_scene(session, tab, scene, twin, oracle
     assert [node.GetName() for node in tab.followers.widget.checkedNodes()] == ["Twin 2"]
     assert (mask.segments.currentText, mask.exclude.widget.checked) == ("Part 2", True)
     assert tab.settings["model"].widget.currentText == "affine" and tab.resample.widget.checked
-    assert tab.result.verdict.text == "Good" and tab.result.after.checked and tab.result.fusion.checked
+    assert tab.result.verdict.text == "Good" and tab.result.after.checked and tab.result.views.fusion.checked
     tab.result.before.click()
     assert scene.GetFirstNodeByName("Twin 2").GetParentTransformNode() is None
     run(tab)
     for call in oracle.calls:
         assert (call.model, call.moving_padding, call.fixed_mask.array.sum()) == ("affine", -5, 14 * 400)
-    assert tab.result.chosen.widget.nodeCount() == 2 and scene.GetFirstNodeByName("Twin 1 to Twin None resampled")
+    assert tab.result.chosen.widget.nodeCount() == 2 and scene.GetFirstNodeByName(
+        "Twin 1 to Twin None (affine) resampled"
+    )
 
 
 def test_importing_a_scene_keeps_the_choices_and_the_verdict(tab, scene, twin, oracle):
@@ -301,25 +295,11 @@ def test_deformable_settings_count_only_for_that_model(tab, scene, twin, oracle)
     tab.settings["stiffness"].widget.value = 2.5
     run(tab)
     assert oracle.calls[0].stiffness == 2.5 and np.abs(oracle.calls[0].rigidity_mask.corners_ras).max() == 15
-    assert scene.GetFirstNodeByName("Twin 1 to Twin None Jacobian")
+    assert scene.GetFirstNodeByName("Twin 1 to Twin None (deformable) Jacobian")
     model.currentText = "rigid"
     count = scene.GetNumberOfNodesByClass("vtkMRMLVolumeNode")
     run(tab)
     assert not hasattr(oracle.calls[1], "rigidity_mask") and scene.GetNumberOfNodesByClass("vtkMRMLVolumeNode") == count
-
-
-def test_landmarks(tab, scene, twin, oracle):
-    volumes = twin(), twin(1)
-    choose(tab, *volumes)
-    for field, volume in zip(tab.landmarks, volumes, strict=True):
-        pick(field.widget, mrml.point_list(scene, twin.anatomy(volume)))
-    assert not tab.measure_button.enabled
-    run(tab)
-    tab.measure_button.click()
-    assert "12 pairs" in tab.landmark_summary.text and "0.00 mm after" in tab.landmark_summary.text
-    assert tab.landmark_summary.visible
-    run(tab)
-    assert not tab.landmark_summary.visible
 
 
 def test_sequence_shows_each_frames_verdict(tab, scene, pair):

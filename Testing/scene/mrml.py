@@ -44,6 +44,11 @@ def linear_node(scene, to_parent, parent=None):
     return under(node, parent)
 
 
+def nudge(node, matrix):
+    """Edit a linear transform, as the sliders of the module Transforms do."""
+    slicer.util.updateTransformMatrixFromArray(node, matrix @ slicer.util.arrayFromTransformMatrix(node))
+
+
 def warp_node(scene, kind, seed=0, parent=None, centre=(0, 0, 0), peak_mm=8):
     """A smooth ``grid``, ``bspline`` or ``plate`` warp. Slicer stores the first two from the parent, the last to it."""
     random = np.random.default_rng(seed)

@@ -65,4 +65,4 @@ def test_a_report_from_nodes_shows_what_one_from_the_volumes_does(logic, nodes, 
     volumes = (mmr.Volume(volume.array, volume.ijk_to_ras) for volume in (pair.fixed, pair.moving))
     mmr.write_report(done.result, *volumes, tmp_path / "volumes.html")
     ours, theirs = (re.findall("<img [^>]*>", path.read_text("utf-8")) for path in tmp_path.glob("*.html"))
-    assert done.applied and len(ours) == 12 and ours == theirs
+    assert done.applied and len(ours) == 24 and ours == theirs

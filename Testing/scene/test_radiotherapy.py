@@ -118,3 +118,18 @@ def test_dicom_needs_the_series_where_the_node_lies(tmp_path, logic, segmentatio
     like.SetOrigin(np.add(like.GetOrigin(), 1))
     with pytest.raises(mmr.InputError, match="hardened"):
         logic.carry(segmentation, like, path=tmp_path / "out.dcm", series=tmp_path / "target")
+
+
+@pytest.mark.parametrize("state", ["applied", "following", "put back", "fixed to moving"])
+def test_through_a_result_it_does_not_matter_what_is_displayed(scene, logic, segmentation, like, target, oracle, state):
+    other, motion = mrml.volume_node(scene, target.array, np.eye(4), "CT"), mmr.LinearTransform(mrml.motion(1, 15, 5))
+    onto_moving = state == "fixed to moving"
+    oracle.changes["transform"] = motion.inverse() if onto_moving else motion
+    volumes = (other, like) if onto_moving else (like, other)
+    done = logic.register(*volumes, followers=[segmentation] * (state == "following"))
+    if state == "put back":
+        done.put_back()
+    node = logic.carry(segmentation, like, through=done).node
+    assert_balls(structures_of(node), target, motion(centres(target) * FLIP) * FLIP)
+    done.put_back()
+    assert node.GetParentTransformNode() is like.GetParentTransformNode() is None

@@ -10,6 +10,8 @@ _HEADER = 26
 class ctkCollapsibleButton(qt.QWidget):
     """A title bar that folds the widget's own layout away."""
 
+    contentsCollapsed = QtCore.Signal(bool)
+
     def __init__(self):
         super().__init__()
         self._header = QtWidgets.QToolButton(self)
@@ -28,6 +30,7 @@ class ctkCollapsibleButton(qt.QWidget):
         self._header.setArrowType(QtCore.Qt.RightArrow if collapsed else QtCore.Qt.DownArrow)
         self.setMinimumHeight(_HEADER if collapsed else 0)
         self.setMaximumHeight(_HEADER if collapsed else 1 << 20)
+        self.contentsCollapsed.emit(collapsed)
 
     def resizeEvent(self, event):
         self._header.setGeometry(0, 0, self.width, _HEADER)

@@ -19,6 +19,10 @@ class PythonQtManners:
     def __init__(self, *arguments):
         super().__init__(*arguments)
 
+    def exec_(self):
+        """PySide6 has it too, but warns."""
+        return self.exec()
+
     def __setattr__(self, name, value):
         if not name.startswith("_") and not isinstance(getattr(type(self), name, None), property):
             raise AttributeError(f"{type(self).__name__} has no property {name!r}")

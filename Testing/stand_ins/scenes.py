@@ -33,6 +33,8 @@ class Session:
             logic.SetMRMLApplicationLogic(self.application)
             self.application.SetModuleLogic(name, logic)
             logic.SetMRMLScene(self.scene)
+        # The application's colour logic does this, but looks for colour files that the wheel lacks.
+        self.scene.RegisterNodeClass(slicer.vtkMRMLColorLegendDisplayNode())
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene)
         self.application.SetSliceLogics(vtkCollection())
         self.views = {name: self._view(name, orientation, view_size) for name, orientation in VIEWS.items()}

@@ -6,6 +6,7 @@ When an import or a close ends, they remove all their rows and add them again, w
 """
 
 from PySide6 import QtCore, QtWidgets
+from shiboken6 import isValid
 from vtkmodules.util.misc import calldata_type
 from vtkmodules.vtkCommonCore import VTK_OBJECT
 
@@ -24,12 +25,15 @@ class qMRMLNodeComboBox(qt.QWidget):
     showChildNodeTypes = _plain("_children", True)
     noneEnabled = _plain("_none", False)
     addEnabled = _plain("_add", True)
+    renameEnabled = _plain("_rename", False)
+    noneDisplay = property(lambda self: self._box.itemText(0), lambda self, text: self._box.setItemText(0, text))
     removeEnabled = _plain("_remove", True)
 
     def __init__(self):
         super().__init__()
         self._box = QtWidgets.QComboBox()
-        self._nodes, self._attributes = {}, {}
+        self._box.setSizeAdjustPolicy(QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon)
+        self._nodes, self._attributes, self._watched = {}, {}, set()
         layout = QtWidgets.QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self._box)
@@ -87,6 +91,10 @@ class qMRMLNodeComboBox(qt.QWidget):
         if self._accepts(node) and node.GetID() not in self._nodes:
             self._nodes[node.GetID()] = node
             self._box.addItem(node.GetName(), node.GetID())
+        elif node not in self._watched and any(map(node.IsA, self._attributes)):
+            # It may get the attribute later.
+            self._watched.add(node)
+            node.AddObserver("ModifiedEvent", lambda node, _: isValid(self) and node.GetScene() and self._offer(node))
 
     def _withdraw(self, node):
         if self._nodes.get(node.GetID()) is node:

@@ -173,14 +173,14 @@ class Structures(Sequence[Structure]):
         return Volume(voxels, grid.ijk_to_ras, kind="labels", oriented=grid.oriented, forms=grid.forms, doubts=doubts)
 
     def _parts(self, text: str) -> list[str]:
-        if any(_plain(text) == _plain(name) for name in self.names):
+        if any(plain_name(text) == plain_name(name) for name in self.names):
             return [text]
         return [part for part in re.split(r"[;|\r\n]", text) if part.strip()] or [text]
 
     def _named(self, name: str) -> Structure:
         found = (
             [structure for structure in self if structure.name == name]
-            or [structure for structure in self if _plain(structure.name) == _plain(name)]
+            or [structure for structure in self if plain_name(structure.name) == plain_name(name)]
             or [structure for structure in self if str(structure.number) == name.strip().removeprefix("#")]
         )
         if len(found) > 1:
@@ -228,7 +228,7 @@ def _grid_around(regions: Sequence[Volume | Contours]) -> Volume:
     return blank((high - low)[::-1], to_ras @ affine(shift=low))
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 

@@ -1,4 +1,4 @@
-"""Masks and followers belong to a volume. In their folded sections they would pass unseen to the next one."""
+"""Masks, followers and landmarks belong to a volume. Folded away, they would pass unseen to the next one."""
 
 from collections.abc import Sequence
 

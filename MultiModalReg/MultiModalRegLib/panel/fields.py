@@ -17,7 +17,7 @@ from ..scene.parameters import Parameters
 from .observers import Observers
 from .widgets import Widget, row
 
-F = TypeVar("F", bound="Field")
+F = TypeVar("F", bound="ParameterField")
 
 
 class Fields:
@@ -27,7 +27,7 @@ class Fields:
         self.parameters = parameters
         self.scene = parameters.scene
         self._changed, self._edited = changed, edited
-        self._fields: list[Field] = []
+        self._fields: list[ParameterField] = []
         self._refreshing = False
         self._scene_observers, self._node_observers = Observers(), Observers()
         # Selectors rebuild their rows as an import ends, when the scene already denies that it is busy. So the scene
@@ -39,6 +39,10 @@ class Fields:
 
     def add(self, form: Widget, label: str, field: F) -> F:
         form.addRow(f"{label}:", field.widget)
+        return self.keep(field)
+
+    def keep(self, field: F) -> F:
+        """For a field that the caller lays out."""
         self._fields.append(field)
         return field
 
@@ -87,7 +91,7 @@ class Fields:
             self._refreshing = False
 
 
-class Field(ABC):
+class ParameterField(ABC):
     def __init__(self, fields: Fields, name: str, widget: Widget, tip: str) -> None:
         self.fields, self.parameters, self.name, self.widget = fields, fields.parameters, name, widget
         widget.objectName = name
@@ -98,7 +102,7 @@ class Field(ABC):
         """Make the widget show the stored value."""
 
 
-class NodeField(Field):
+class NodeField(ParameterField):
     """One node of the given classes, or none."""
 
     def __init__(self, fields: Fields, name: str, classes: Sequence[str], tip: str, subclasses: bool = True) -> None:
@@ -133,7 +137,19 @@ class NodeField(Field):
             self.widget.setCurrentNodeID("")
 
 
-class NodesField(Field):
+class PointsField(NodeField):
+    """A list of landmarks, or none."""
+
+    def __init__(self, fields: Fields, name: str, tip: str) -> None:
+        super().__init__(fields, name, ["vtkMRMLMarkupsFiducialNode"], tip)
+
+    def show(self) -> None:
+        super().show()
+        if (node := self.value) is not None:
+            self.fields.watch(node, node.PointAddedEvent, node.PointRemovedEvent, node.PointPositionDefinedEvent)
+
+
+class NodesField(ParameterField):
     """Any number of nodes of the given classes."""
 
     def __init__(self, fields: Fields, name: str, classes: Sequence[str], tip: str) -> None:
@@ -154,7 +170,7 @@ class NodesField(Field):
             self.widget.setCheckState(node, qt.Qt.Checked if node in stored else qt.Qt.Unchecked)
 
 
-class FlagField(Field):
+class FlagField(ParameterField):
     def __init__(self, fields: Fields, name: str, tip: str, default: bool = False, text: str = "") -> None:
         super().__init__(fields, name, qt.QCheckBox(text), tip)
         self._default = default
@@ -168,7 +184,7 @@ class FlagField(Field):
         self.widget.checked = self.value
 
 
-class SettingField(Field):
+class SettingField(ParameterField):
     """One of the engine's options: a list of choices, a number, or a list that also takes a number."""
 
     def __init__(self, fields: Fields, setting: Setting, prefix: str = "option") -> None:
@@ -211,7 +227,7 @@ class SettingField(Field):
         self.parameters.set_text(self.name, text)
 
 
-class MaskField(Field):
+class MaskField(ParameterField):
     """A segmentation with one of its segments, a label map or a box; and whether the region is left out."""
 
     def __init__(self, fields: Fields, name: str, tip: str) -> None:

@@ -15,9 +15,8 @@ from ..scene.nodes import Node, nodes_of, references
 from ..scene.parameters import Parameters
 from ..scene.records import Record, read_record
 from .fields import Fields, FlagField, NodeField, NodesField, SettingField
-from .result_box import show_verdict
 from .run_bar import RunBar
-from .widgets import Widget, form_in, row, section, show_text, text_label
+from .widgets import Widget, form_in, row, section, show_text, show_verdict, text_label
 from .worker import Task
 
 _VOLUMES = ["vtkMRMLScalarVolumeNode"]

@@ -6,20 +6,25 @@ import qt
 
 from ..compute import select_device
 from ..errors import InputError
+from ..jobs.motion_arguments import INTERPOLATION
 from ..registration.options import SETTINGS
-from ..scene import SceneLogic, SceneRegistration
+from ..scene import SceneLogic, SceneRegistration, SequenceRegistration
 from ..scene.inputs import checked_request
+from ..scene.nodes import Node, quoted
 from ..scene.parameters import Parameters
 from ..scene.placement import FOLLOWER_CLASSES
 from ..scene.sequences import browsed_sequence
 from . import installation
 from .belongings import Belongings
+from .carry_section import CarrySection
+from .checks_section import ChecksSection
 from .fields import Fields, FlagField, MaskField, NodeField, NodesField, SettingField
 from .mosaic_tab import CHOSEN_NODES
 from .result_box import ResultBox
 from .run_bar import RunBar
+from .start_section import START_SETTINGS, StartSection
 from .views import show_fused
-from .widgets import Widget, form_in, row, section, show_text, text_label
+from .widgets import Widget, form_in, row, section
 
 _VOLUMES = ["vtkMRMLScalarVolumeNode"]
 _MASKS = {
@@ -27,22 +32,34 @@ _MASKS = {
     "moving_mask": "Align only this region of the moving volume: a segment, a label map or an ROI box.",
     "rigidity_mask": "For deformable: this region of the fixed volume, such as a bone, does not bend.",
 }
+_REFINES = (
+    "Apply refines from the pose on display, and so keeps a correction by hand. To search afresh, click Before first."
+)
+_MAIN_SETTINGS = ("model", "subjects")
+_FIRST_ADVANCED = ("fixed_modality", "moving_modality")
 
 
 class RegisterTab:
     def __init__(self, logic: SceneLogic) -> None:
         self.logic = logic
         self.parameters = Parameters(logic.scene)
-        self.fields = Fields(self.parameters, self._show, lambda: self.bar.say(""))
-        self.bar = RunBar(logic.scene, "Align the moving volume with the fixed one.", self._apply, self.fields.refresh)
-        self.settings = {name: SettingField(self.fields, setting) for name, setting in SETTINGS.items()}
-        self.result = ResultBox(logic, self.fields, self.bar, self._try_rival)
+        self.fields = fields = Fields(self.parameters, self._show, lambda: self.bar.hush())
+        self.bar = bar = RunBar(logic.scene, "Align the moving volume with the fixed one.", self._apply, fields.refresh)
+        self.settings = {name: SettingField(fields, setting) for name, setting in SETTINGS.items()}
+        self.result = ResultBox(logic, fields, bar, self._try_rival, lambda node: self.checks.save_report(node))
         self._inputs = self._input_form()
-        self.sections = [self._mask_section(), self._output_section(), self._landmark_section(), self._option_section()]
-        self._belongings = [
-            Belongings(self.parameters, self.fixed.name, ["fixed_mask", "rigidity_mask"]),
-            Belongings(self.parameters, self.moving.name, ["moving_mask", self.followers.name]),
+        self.start = StartSection(fields, self.settings)
+        self.checks = ChecksSection(logic, fields, bar, self.result, self._volumes, self.settings["device"])
+        self.carry = CarrySection(logic, fields, bar, self.result.chosen, self.settings["device"])
+        self.sections = [
+            self._mask_section(),
+            self.start.widget,
+            self._output_section(),
+            self.checks.widget,
+            self.carry.widget,
+            self._option_section(),
         ]
+        self._belongings = self._belongings_of_volumes()
         for field in (self.fixed, self.moving):
             self.fields.on_edit(field.widget, "nodeActivated(vtkMRMLNode*)", self._release_belongings)
         self.widget = qt.QWidget()
@@ -56,6 +73,15 @@ class RegisterTab:
         for part in (self.bar, self.result, self.fields):
             part.close()
 
+    def _belongings_of_volumes(self) -> list[Belongings]:
+        pairs = (self.start.points, self.checks.points, self.checks.labels)
+        of_fixed, of_moving = ([pair[side].name for pair in pairs] for side in (0, 1))
+        of_both = [self.start.initial.name, self.output.name]
+        return [
+            Belongings(self.parameters, self.fixed.name, ["fixed_mask", "rigidity_mask", *of_fixed, *of_both]),
+            Belongings(self.parameters, self.moving.name, ["moving_mask", self.followers.name, *of_moving, *of_both]),
+        ]
+
     def _input_form(self) -> Widget:
         widget, fields = qt.QWidget(), self.fields
         form = form_in(widget)
@@ -67,7 +93,10 @@ class RegisterTab:
         )
         fields.add(form, "Fixed", self.fixed)
         fields.add(form, "Moving", self.moving)
-        fields.add(form, SETTINGS["model"].label, self.settings["model"])
+        model, subjects = (fields.keep(self.settings[name]) for name in _MAIN_SETTINGS)
+        form.addRow(
+            f"{model.setting.label}:", row(model.widget, qt.QLabel(f"{subjects.setting.label}:"), subjects.widget)
+        )
         form.addRow(row(qt.QWidget(), self.sample_button))
         return widget
 
@@ -84,39 +113,26 @@ class RegisterTab:
         fields = self.fields
         tip = "Volumes, segmentations, markups and models that belong to the moving volume and move with it."
         self.followers = fields.add(form, "Followers", NodesField(fields, "followers", FOLLOWER_CLASSES, tip))
-        tip = "Also add a copy of the aligned moving volume on the fixed volume's grid."
+        tip = "The transform node that takes the result. What it holds is replaced."
+        self.output = fields.add(form, "Output transform", NodeField(fields, "output", ["vtkMRMLTransformNode"], tip))
+        self.output.widget.noneDisplay = "A new one for each run"
+        self.output.widget.addEnabled = self.output.widget.renameEnabled = True
+        tip = "Also add a copy of the aligned moving volume, or of all its frames, on the fixed volume's grid."
         self.resample = fields.add(form, "Resampled volume", FlagField(fields, "resample", tip))
         tip = "For deformable: also add a map of the local change of volume. Above 1, the moving anatomy is larger."
         self.jacobian = fields.add(form, "Jacobian map", FlagField(fields, "jacobian", tip))
-        tip = "If the moving volume shows a sequence, align each frame. It may then be the fixed volume as well."
-        self.frames = fields.add(form, "All frames", FlagField(fields, "frames", tip, default=True))
-        return widget
-
-    def _landmark_section(self) -> Widget:
-        widget, form = section("Landmark errors", "Measure the result at paired points. They do not affect it.")
-        tip = "Points in the {} volume. They pair by label if both lists have the same labels, and else by order."
-        self.landmarks = [
-            self.fields.add(
-                form,
-                f"{side.capitalize()} points",
-                NodeField(self.fields, f"{side}_landmarks", ["vtkMRMLMarkupsFiducialNode"], tip.format(side)),
-            )
-            for side in ("fixed", "moving")
-        ]
-        self.measure_button = self.bar.button(
-            "Measure", "Add a table with the distance in each pair, before and after the result.", self._measure
+        tip = (
+            "If the moving volume shows a sequence, align each frame. With no fixed volume, they go to their mean pose."
         )
-        self.landmark_summary = text_label()
-        self._measured: tuple[Any, ...] = ()
-        form.addRow(self.measure_button)
-        form.addRow(self.landmark_summary)
+        self.frames = fields.add(form, "All frames", FlagField(fields, "frames", tip, default=True))
+        self.interpolation = fields.add(form, "Frame interpolation", SettingField(fields, INTERPOLATION, "frames"))
         return widget
 
     def _option_section(self) -> Widget:
         widget, form = section("Advanced", "The defaults suit most scans.")
-        for name, field in self.settings.items():
-            if name != "model":
-                self.fields.add(form, field.setting.label, field)
+        for name in dict.fromkeys([*_FIRST_ADVANCED, *self.settings]):
+            if name not in (*_MAIN_SETTINGS, *START_SETTINGS):
+                self.fields.add(form, SETTINGS[name].label, self.settings[name])
         self.reset_button = self.bar.button(
             "Reset settings",
             "Return everything but the chosen volumes to its default.",
@@ -142,32 +158,43 @@ class RegisterTab:
     def _bends(self) -> bool:
         return self.settings["model"].value == "deformable"
 
+    def _volumes(self) -> tuple[Node, Node]:
+        return self.fixed.value, self.moving.value
+
     def _arguments(self) -> dict[str, Any]:
         values: dict[str, Any] = {name: field.value for name, field in self.settings.items()}
         values |= {name: field.value for name, field in self.masks.items() if name != "rigidity_mask" or self._bends}
-        return values | {"followers": self.followers.value}
+        values |= self.start.arguments(*self._volumes(), self._all_frames)
+        return values | {"followers": self.followers.value, "output": None if self._all_frames else self.output.value}
 
-    def _obstacle(self) -> str:
+    def _outlook(self) -> tuple[str, str]:
+        """Why Apply is not possible, and what it will do that the user might not expect."""
+        fixed, moving = self._volumes()
+        frames = self._all_frames
         try:
             self.parameters.check_version()
-            checked_request(
-                self.logic.scene, self.fixed.value, self.moving.value, frames=self._all_frames, **self._arguments()
-            )
+            reference = moving if frames and fixed is None else fixed
+            request = checked_request(self.logic.scene, reference, moving, frames=frames, **self._arguments())
         except InputError as error:
-            return str(error)
-        return ""
+            return str(error), ""
+        if frames:
+            goal = "their mean pose" if fixed is None else "the one on display" if fixed is moving else quoted(fixed)
+            return "", f"Apply aligns all frames with {goal}."
+        return "", _REFINES if request.corrected else ""
 
     def _show(self) -> None:
-        self.bar.show(self._obstacle())
-        self.result.show()
+        frames = self._all_frames
+        self.bar.show(*self._outlook())
+        for part in (self.result, self.checks, self.carry):
+            part.show()
+        self.start.show(*self._volumes(), frames)
         for widget in (self._inputs, *self.sections):
             widget.enabled = not self.bar.busy
         self.frames.widget.enabled = self._in_sequence
-        self.resample.widget.enabled = not self._all_frames
-        self.jacobian.widget.enabled = self._bends and not self._all_frames
+        self.interpolation.widget.enabled = frames and self.resample.value
+        self.output.widget.enabled = not frames
+        self.jacobian.widget.enabled = self._bends and not frames
         self.masks["rigidity_mask"].widget.enabled = self._bends
-        self.measure_button.enabled = None not in self._measurable
-        self.landmark_summary.visible = self._measured == self._measurable
 
     def _release_belongings(self) -> None:
         self.bar.say(" ".join(filter(None, [belongings.release() for belongings in self._belongings])))
@@ -177,21 +204,22 @@ class RegisterTab:
         for belongings in self._belongings:
             belongings.note_run()
         if not self._all_frames:
-            self._register(self.fixed.value, self.moving.value)
+            self._register(*self._volumes())
             return
-        job = self.logic.sequence_job(self.fixed.value, self.moving.value, **self._arguments())
+        outputs = {"resample": self.resample.value, "interpolation": self.interpolation.value}
+        job = self.logic.sequence_job(*self._volumes(), **self._arguments() | outputs)
         self.bar.run(job, job.request.options.device, self._present_sequence)
 
     def _register(self, fixed: Any, moving: Any, **changes: Any) -> None:
         outputs = {"resample": self.resample.value, "jacobian": self.jacobian.value and self._bends}
         job = self.logic.registration_job(fixed, moving, **self._arguments() | outputs | changes)
-        self.bar.run(job, job.request.options.device, lambda done: self.result.present(done.transform_node, done))
+        self.bar.run(job, job.request.options.device, self.result.present)
 
     def _try_rival(self, earlier: SceneRegistration) -> None:
         self._register(earlier.fixed_node, earlier.moving_node, initial=earlier.result.rival, search="local")
 
-    def _present_sequence(self, done: Any) -> None:
-        self.result.present(done.transform_node)
+    def _present_sequence(self, done: SequenceRegistration) -> None:
+        self.result.present(done)
         counts = ", ".join(f"{done.verdicts.count(verdict)} {verdict}" for verdict in dict.fromkeys(done.verdicts))
         self.bar.say(f'Frames: {counts}. {done.correction.reasons[0]} See the table "{done.table_node.GetName()}".')
 
@@ -202,20 +230,6 @@ class RegisterTab:
         show_fused(self.logic, sample.fixed_node, sample.moving_node)
         self.fields.refresh()
         self._release_belongings()
-
-    @property
-    def _measurable(self) -> tuple[Any, ...]:
-        return (self.result.chosen.value, *(field.value for field in self.landmarks))
-
-    def _measure(self) -> None:
-        errors = self.logic.landmark_errors(*self._measurable)
-        self._measured = self._measurable
-        show_text(
-            self.landmark_summary,
-            f"Mean of {len(errors.labels)} pairs: {errors.before_mm.mean():.2f} mm before, "
-            f"{errors.after_mm.mean():.2f} mm after. Largest after: {errors.after_mm.max():.2f} mm. "
-            f'The table "{errors.table_node.GetName()}" lists each.',
-        )
 
     def _set_up_gpu(self) -> None:
         installation.ensure_gpu_packages()

@@ -12,13 +12,13 @@ from ..compute.progress import CancelCallback, ProgressCallback
 from ..errors import DeviceError, InputError
 from ..scene.nodes import Scene
 from .observers import Observers
-from .widgets import button, row, show_text, text_label
+from .widgets import Widget, button, row, show_text, text_label
 from .worker import Task, Worker
 
 _STEPS = 1000
 
 
-class Job(Protocol):
+class SceneJob(Protocol):
     def run(self, progress: ProgressCallback | None, cancel: CancelCallback | None) -> Any:
         """Touches no MRML."""
 
@@ -33,18 +33,17 @@ class RunBar:
         self.widget = qt.QWidget()
         self.worker = Worker(self.widget)
         self._changed = changed
-        self._obstacle = self._message = ""
+        self._obstacle = self._hint = self._message = ""
         self.apply_button = self.button("Apply", tip, apply)
         self.cancel_button = button("Cancel", "Stop, and leave the scene as it was.", self.cancel)
         self.progress_bar = qt.QProgressBar()
         self.progress_bar.setRange(0, _STEPS)
-        self.status = text_label()
+        self.status = self._voice = text_label()
         self.device = text_label()
         layout = qt.QVBoxLayout(self.widget)
         layout.setContentsMargins(0, 0, 0, 0)
         for widget in (row(self.apply_button, self.cancel_button), self.progress_bar, self.status, self.device):
             layout.addWidget(widget)
-        self.device.visible = False
         self._observers = Observers()
         self._observers.add(scene, scene.StartCloseEvent, self._scene_closing)
 
@@ -52,23 +51,31 @@ class RunBar:
     def busy(self) -> bool:
         return self.worker.busy
 
-    def show(self, obstacle: str) -> None:
-        """``obstacle`` says why Apply is not possible now, if it is not."""
-        if obstacle != self._obstacle and not self.busy:
+    def show(self, obstacle: str, hint: str = "") -> None:
+        """``obstacle`` says why Apply is not possible now, if it is not. ``hint`` says what it will do, if unusual."""
+        if (obstacle, hint) != (self._obstacle, self._hint) and not self.busy:
             self._message = ""
-        self._obstacle = obstacle
+        self._obstacle, self._hint = obstacle, hint
         self.apply_button.enabled = not obstacle and not self.busy
         self.cancel_button.enabled = self.progress_bar.visible = self.busy
         self.say(self._message)
 
     def say(self, message: str) -> None:
         self._message = message
-        show_text(self.status, message or self._obstacle)
+        own = message if self._voice is self.status else ""
+        show_text(self._voice, message)
+        show_text(self.status, own or self._obstacle or self._hint)
 
-    def button(self, text: str, tip: str, clicked: Callable[[], object]) -> Any:
-        """A button whose errors become a message."""
+    def hush(self, voice: Widget = None) -> None:
+        """Take the message back. The next ones appear in the label ``voice``, or else below Apply."""
+        self.say("")
+        self._voice = self.status if voice is None else voice
+
+    def button(self, text: str, tip: str, clicked: Callable[[], object], voice: Widget = None) -> Widget:
+        """A button whose errors become a message. One that is far from Apply has its own label, ``voice``."""
 
         def explained() -> None:
+            self.hush(voice)
             with self.explaining():
                 clicked()
 
@@ -81,7 +88,7 @@ class RunBar:
         except Exception as error:
             self._explain(error)
 
-    def run(self, job: Job, device: str, done: Callable[[Any], object]) -> None:
+    def run(self, job: SceneJob, device: str, done: Callable[[Any], object]) -> None:
         """Run a job off the main thread, and call ``done`` with what its ``finish`` returns."""
 
         def work(task: Task) -> Any:
@@ -124,7 +131,7 @@ class RunBar:
 
     def _scene_closing(self) -> None:
         self.cancel()
-        self.say("")
+        self.hush()
 
     def _explain(self, error: Exception) -> None:
         if isinstance(error, InputError | DeviceError):

@@ -20,6 +20,10 @@ class Panel:
         for tab in self._tabs.values():
             tab.fields.refresh()
 
+    def leave(self) -> None:
+        """The user goes to another module, from where the flicker could not be stopped."""
+        self.register.result.views.stop_flicker()
+
     def close(self) -> None:
         for tab in self._tabs.values():
             tab.close()

@@ -9,6 +9,13 @@ import qt
 # PythonQt's wrappers carry no type information.
 Widget: TypeAlias = Any
 
+_VERDICTS = {
+    "good": ("Good", "#1a7f37"),
+    "check": ("Check the alignment", "#9a6700"),
+    "failed": ("Failed", "#cf222e"),
+    "corrected": ("Corrected by hand", "#57606a"),
+}
+
 
 def button(text: str, tip: str, clicked: Callable[[], object]) -> Widget:
     widget = qt.QPushButton(text)
@@ -23,6 +30,7 @@ def text_label() -> Widget:
     label.textFormat = qt.Qt.PlainText
     label.wordWrap = True
     label.textInteractionFlags = qt.Qt.TextSelectableByMouse
+    label.visible = False
     return label
 
 
@@ -31,13 +39,19 @@ def show_text(label: Widget, text: str) -> None:
     label.visible = bool(text)
 
 
-def row(*widgets: Widget) -> Widget:
-    """Widgets side by side. The first takes the spare room."""
+def show_verdict(label: Widget, verdict: str, note: str = "") -> None:
+    title, colour = _VERDICTS.get(verdict, ("", "grey"))
+    show_text(label, title + note)
+    label.styleSheet = f"QLabel {{ background: {colour}; color: white; font-weight: bold; padding: 4px }}"
+
+
+def row(*widgets: Widget, stretched: int = 0) -> Widget:
+    """Widgets side by side. One of them takes the spare room."""
     holder = qt.QWidget()
     layout = qt.QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
     for n, widget in enumerate(widgets):
-        layout.addWidget(widget, int(n == 0))
+        layout.addWidget(widget, int(n == stretched))
     return holder
 
 

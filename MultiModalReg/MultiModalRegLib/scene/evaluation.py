@@ -13,13 +13,17 @@ from ..evaluation.verdict import Verdict
 from ..geometry.structures import Structures
 from ..geometry.volume import Volume
 from ..io.files import FilePath
+from ..registration.result import Result
 from ..transforms.base import Transform
 from ..transforms.grids import grid_around
 from ..transforms.linear import LinearTransform
+from .corrections import is_corrected
 from .landmarks import add_landmark_table, paired_points
 from .nodes import Node, Scene, checked_node, name_of, quoted
 from .placement import FIXED, MOVING
+from .places import steering_points
 from .records import RECORD_ATTRIBUTE, read_record
+from .registration import SceneRegistration
 from .sides import Sides
 from .structures import structures_of
 from .tables import add_table
@@ -39,12 +43,7 @@ class SceneEvaluation:
 
     def write_report(self, path: FilePath, *, title: str = "") -> None:
         """Write a report as one ``.html`` file, with a ``.json`` file beside it. Existing ones are replaced."""
-        from ..report.overlays import Comparison
-        from ..report.registration import evaluation_report
-
-        scans = self._job.scans(Progress())
-        view = Comparison(scans["fixed"], scans["moving"], self.evaluation.transform) if len(scans) == 2 else None
-        evaluation_report(self.evaluation, view, scans, {}, title).save(path)
+        self._job.write_report(self.evaluation, path, title)
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class _Recorded:
     transform: Transform
     verdict: Verdict
     reasons: list[str]
+    steering_ras: np.ndarray | None
 
 
 class SceneEvaluationJob:
@@ -60,7 +60,7 @@ class SceneEvaluationJob:
     def __init__(
         self,
         scene: Scene,
-        node: Node,
+        node: Node | SceneRegistration,
         fixed: Node = None,
         moving: Node = None,
         *,
@@ -70,12 +70,15 @@ class SceneEvaluationJob:
         tolerance_mm: float | None = None,
         device: str = "auto",
     ) -> None:
+        run = node if isinstance(node, SceneRegistration) else None
+        node = node if run is None else run.transform_node
         sides = Sides(_checked_transform(scene, node, "transform"))
+        self._result = run.result if run and run.current and fixed is None and moving is None else None
         self._scene, self._name = scene, name_of(node)
         self._subject: Transform | _Recorded = sides.transform
-        if node.GetAttribute(RECORD_ATTRIBUTE):
+        if node.GetAttribute(RECORD_ATTRIBUTE) and not is_corrected(node):
             record = read_record(node)
-            self._subject = _Recorded(sides.transform, Verdict(record.verdict), record.reasons)
+            self._subject = _Recorded(sides.transform, Verdict(record.verdict), record.reasons, steering_points(node))
         volumes = {"fixed": fixed or node.GetNodeReference(FIXED), "moving": moving or node.GetNodeReference(MOVING)}
         self._scans = {
             side: _placed(checked_volume_node(scene, volume, f"{side} volume"), sides.to_world(volume, side))
@@ -109,6 +112,18 @@ class SceneEvaluationJob:
             self._subject, scans.get("fixed"), scans.get("moving"), **keywords, progress=progress, cancel=cancel
         )
 
+    def write_report(self, evaluation: Evaluation, path: FilePath, title: str = "") -> None:
+        """On any thread. For a run that was given, it has the error map, the rival pose and the convergence too."""
+        from ..report.overlays import Comparison
+        from ..report.registration import evaluation_report, registration_report
+
+        scans = self.scans(Progress())
+        view = Comparison(scans["fixed"], scans["moving"], evaluation.transform) if len(scans) == 2 else None
+        if view and self._result and _unmoved(self._result, evaluation.transform, scans["fixed"]):
+            registration_report(self._result, evaluation, view, scans, {}, title).save(path)
+        else:
+            evaluation_report(evaluation, view, scans, {}, title).save(path)
+
     def finish(self, evaluation: Evaluation) -> SceneEvaluation:
         """Add a table of the landmarks and one of the labels, for those that were given."""
         points, labels = evaluation.landmarks, evaluation.labels
@@ -122,6 +137,11 @@ class SceneEvaluationJob:
 
 def _checked_transform(scene: Scene, node: Node, what: str) -> Node:
     return checked_node(scene, node, what, ["vtkMRMLTransformNode"], "a transform")
+
+
+def _unmoved(result: Result, transform: Transform, fixed: Volume) -> bool:
+    """Whether the world is still the one that the run saw. A volume may have been given another parent since."""
+    return bool(np.allclose(result.transform(fixed.corners_ras), transform(fixed.corners_ras), rtol=0, atol=0.01))
 
 
 def _placed(node: Node, to_world: Transform) -> PlacedVolume:

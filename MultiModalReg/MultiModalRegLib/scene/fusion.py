@@ -1,4 +1,8 @@
-"""How volumes look. The fusion shows two in complementary colours, which mix to grey where they agree."""
+"""How volumes look, and the overlays that the slice views can show, one at a time.
+
+The fusion shows two volumes in complementary colours, which mix to grey where they agree. The flicker shows them in
+turn, and the error map lies over the fixed one.
+"""
 
 import json
 
@@ -12,16 +16,19 @@ _DIVERGING_COLOURS = "vtkMRMLColorTableNodeFileDivergingBlueRed.txt"
 # Compositing, foreground opacity, and clipping to the background.
 _ADDED = (slicer.vtkMRMLSliceCompositeNode.Add, 1.0, True)
 _MIXED = (slicer.vtkMRMLSliceCompositeNode.Alpha, 0.5, True)
+_COVERED = (slicer.vtkMRMLSliceCompositeNode.Alpha, 1.0, True)
 # What the fusion replaced is kept on the nodes, so that it can be ended after the scene was saved.
 _OWN_COLOURS = "MultiModalReg.OwnColours"
 _OWN_BLEND = "MultiModalReg.OwnBlend"
+_OVERLAY = "MultiModalReg.Overlay"
+FUSION, FLICKER, ERROR_MAP = "fusion", "flicker", "error map"
 
 
 def show_fusion(scene: Scene, fixed: Node, moving: Node) -> bool:
     """Returns whether any view showed another background until now, and so needs fitting."""
-    views = nodes_of(scene, "vtkMRMLSliceCompositeNode")
-    changed = any(view.GetBackgroundVolumeID() != fixed.GetID() for view in views)
-    end_fusion(scene)
+    # Adding is brighter, but Slicer adds the value 0 all around the foreground, which for a CT is not black.
+    blend = _ADDED if moving.GetImageData().GetScalarRange()[0] >= 0 else _MIXED
+    changed = _overlay(scene, FUSION, fixed, moving, blend)
     for volume, colours in ((fixed, _FIXED_COLOURS), (moving, _MOVING_COLOURS)):
         volume.CreateDefaultDisplayNodes()
         display = volume.GetDisplayNode()
@@ -29,12 +36,34 @@ def show_fusion(scene: Scene, fixed: Node, moving: Node) -> bool:
             display.SetAttribute(_OWN_COLOURS, colours)
             display.SetNodeReferenceID(_OWN_COLOURS, display.GetColorNodeID())
             display.SetAndObserveColorNodeID(colours)
-    # Adding is brighter, but Slicer adds the value 0 all around the foreground, which for a CT is not black.
-    blend = _ADDED if moving.GetImageData().GetScalarRange()[0] >= 0 else _MIXED
+    return changed
+
+
+def show_flicker(scene: Scene, fixed: Node, moving: Node) -> bool:
+    """The two volumes in their own colours, of which ``flick`` shows the other. Returns as ``show_fusion`` does."""
+    return _overlay(scene, FLICKER, fixed, moving, _COVERED)
+
+
+def flick(scene: Scene) -> None:
+    for view in nodes_of(scene, "vtkMRMLSliceCompositeNode"):
+        if view.GetAttribute(_OVERLAY) == FLICKER:
+            view.SetForegroundOpacity(float(view.GetForegroundOpacity() < 0.5))
+
+
+def show_errors(scene: Scene, fixed: Node, error_map: Node) -> bool:
+    """Returns as ``show_fusion`` does."""
+    return _overlay(scene, ERROR_MAP, fixed, error_map, _MIXED)
+
+
+def _overlay(scene: Scene, kind: str, background: Node, foreground: Node, blend: tuple[int, float, bool]) -> bool:
+    views = nodes_of(scene, "vtkMRMLSliceCompositeNode")
+    changed = any(view.GetBackgroundVolumeID() != background.GetID() for view in views)
+    end_fusion(scene)
     for view in views:
         view.SetAttribute(_OWN_BLEND, json.dumps(_blend_of(view)))
-        view.SetBackgroundVolumeID(fixed.GetID())
-        view.SetForegroundVolumeID(None if moving is fixed else moving.GetID())
+        view.SetAttribute(_OVERLAY, kind)
+        view.SetBackgroundVolumeID(background.GetID())
+        view.SetForegroundVolumeID(None if foreground is background else foreground.GetID())
         _blend(view, *blend)
     return changed
 
@@ -49,11 +78,16 @@ def end_fusion(scene: Scene) -> None:
     for view in nodes_of(scene, "vtkMRMLSliceCompositeNode"):
         if own := view.GetAttribute(_OWN_BLEND):
             _blend(view, *json.loads(own))
+            if view.GetAttribute(_OVERLAY) == ERROR_MAP:  # Or its legend would stay.
+                view.SetForegroundVolumeID(None)
             view.RemoveAttribute(_OWN_BLEND)
+            view.RemoveAttribute(_OVERLAY)
 
 
-def fusion_shown(scene: Scene) -> bool:
-    return any(view.GetAttribute(_OWN_BLEND) for view in nodes_of(scene, "vtkMRMLSliceCompositeNode"))
+def overlay_shown(scene: Scene) -> str:
+    """``FUSION``, ``FLICKER``, ``ERROR_MAP`` or nothing."""
+    views = (view for view in nodes_of(scene, "vtkMRMLSliceCompositeNode") if view.GetAttribute(_OWN_BLEND))
+    return next((view.GetAttribute(_OVERLAY) or FUSION for view in views), "")
 
 
 def copy_look(source: Node, target: Node) -> None:

@@ -13,12 +13,14 @@ from ..registration.options import SETTINGS, Options
 from ..registration.result import Result
 from ..transforms.base import Transform
 from ..transforms.linear import IDENTITY, LinearTransform
+from .corrections import corrected_start
 from .mappings import between
 from .masks import Mask, Region, checked_mask, frame_of, region_of
 from .nodes import Node, Scene, quoted
+from .outputs import checked_output
 from .placement import applied_result, checked_followers, start_parent
 from .records import read_record
-from .steering import initial_of, landmarks_of
+from .steering import check_initial, initial_of, landmarks_of
 from .volumes import PlacedVolume, checked_volume_node, placed
 
 MASKS = ("fixed_mask", "moving_mask", "rigidity_mask")
@@ -35,8 +37,11 @@ class Request:
     masks: dict[str, Mask]
     followers: list[Node]
     options: Options
-    initial: Transform | np.ndarray | None
-    landmarks: tuple[np.ndarray, np.ndarray] | None = None
+    initial: Node | Transform | np.ndarray | None
+    corrected: bool
+    """Whether ``initial`` is a pose that the user has corrected by hand."""
+    landmarks: tuple[np.ndarray, np.ndarray] | None
+    output: Node
 
 
 def checked_request(
@@ -48,6 +53,7 @@ def checked_request(
     followers: Iterable[Node] = (),
     initial: Node | Transform | np.ndarray | None = None,
     landmarks: Any = None,
+    output: Node = None,
     **settings: Any,
 ) -> Request:
     """``settings`` are masks and options. With ``frames``, a sequence may be registered to the frame that it shows."""
@@ -65,8 +71,14 @@ def checked_request(
         raise InputError(
             "Landmarks steer one pair of volumes, not all frames of a sequence. Give an initial transform."
         )
-    start, pairs = initial_of(scene, initial, moving), landmarks_of(scene, landmarks, moving)
-    return Request(scene, fixed, moving, masks, followers, options, start, pairs)
+    if output is not None:
+        if frames:
+            raise InputError("All frames of a sequence get a new sequence of transforms. Choose no output transform.")
+        checked_output(scene, output, fixed, moving)
+    check_initial(scene, initial)
+    by_hand = None if frames or initial is not None else corrected_start(fixed, moving)
+    start, pairs = initial if by_hand is None else by_hand, landmarks_of(scene, landmarks, moving)
+    return Request(scene, fixed, moving, masks, followers, options, start, by_hand is not None, pairs, output)
 
 
 class Inputs:
@@ -78,6 +90,7 @@ class Inputs:
         self.fixed_parent = start if request.fixed is request.moving else request.fixed.GetParentTransformNode()
         self.fixed = placed(request.fixed, self.fixed_parent, "fixed volume")
         self.moving = placed(request.moving, start, "moving volume")
+        self.initial = initial_of(request.initial, request.moving)
         self._regions = {name: region_of(mask, name.replace("_", " ")) for name, mask in request.masks.items()}
         self.moving_mask_centre: list[float] | None = None
         if "moving_mask" in self._regions:
@@ -116,7 +129,7 @@ class Inputs:
         return register(
             fixed,
             displayed,
-            initial=self.request.initial,
+            initial=self.initial,
             landmarks=self.request.landmarks,
             progress=report,
             cancel=report.cancel,
@@ -133,8 +146,12 @@ class Inputs:
 
     def from_parent(self, transform: Transform) -> Transform:
         """What a result's node holds for the engine's transform."""
-        to_world = self.fixed.to_world if isinstance(self.fixed.to_world, LinearTransform) else IDENTITY
-        return self.moving.to_world.inverse() @ transform @ to_world
+        return self.moving.to_world.inverse() @ transform @ self.world_to_parent.inverse()
+
+    @property
+    def world_to_parent(self) -> LinearTransform:
+        """From the world that the engine saw to the coordinates of the result's parent."""
+        return self.fixed.to_world.inverse() if isinstance(self.fixed.to_world, LinearTransform) else IDENTITY
 
     def result_parent(self) -> Node:
         """The parent under which ``from_parent`` holds."""

@@ -10,6 +10,7 @@ from ..evaluation.landmarks import LandmarkErrors, Landmarks, landmark_errors
 from ..geometry.landmarks import partners
 from ..transforms.base import Transform
 from .nodes import Node, Scene, checked_node, name_of, quoted
+from .places import independent_landmarks
 from .sides import Sides
 from .tables import add_table
 
@@ -26,7 +27,8 @@ class HasSides(Protocol):
 
 def measure_landmarks(scene: Scene, result: Node, fixed_points: Node, moving_points: Node) -> SceneLandmarkErrors:
     sides = Sides(result)
-    errors = landmark_errors(sides.transform, *paired_points(scene, sides, fixed_points, moving_points))
+    points, labels = paired_points(scene, sides, fixed_points, moving_points)
+    errors = landmark_errors(sides.transform, independent_landmarks(result, points), labels)
     return SceneLandmarkErrors(**vars(errors), table_node=add_landmark_table(scene, name_of(result), errors))
 
 

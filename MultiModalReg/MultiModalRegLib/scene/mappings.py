@@ -85,6 +85,8 @@ def node_of(transform: Transform | np.ndarray, linear_class: bool = True) -> Nod
 
 def set_from_parent(node: Node, transform: Transform) -> None:
     if isinstance(transform, LinearTransform):
+        if not node.IsLinear():  # Slicer refuses to put a matrix in the place of a deformation.
+            node.SetAndObserveTransformFromParent(vtkTransform())
         node.SetMatrixTransformFromParent(vtk_matrix(transform.matrix))
     else:
         node.SetAndObserveTransformFromParent(to_vtk(transform))

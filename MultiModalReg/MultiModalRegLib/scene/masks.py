@@ -1,5 +1,6 @@
 """Segments, label maps and ROI boxes as masks."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from vtkmodules.vtkCommonMath import vtkMatrix4x4
 from ..compute.progress import Progress
 from ..errors import InputError
 from ..geometry.matrices import affine
+from ..geometry.structures import plain_name
 from ..geometry.volume import Volume
 from ..preparation.scan import trimmed_mask
 from ..transforms.base import Transform
@@ -29,8 +31,8 @@ class Mask:
     """A region of a segmentation, label map or ROI node. A bare node stands for ``Mask(node)``."""
 
     node: Node
-    segment: str | None = None
-    """A segment's name or ID. None takes all segments."""
+    segment: str | Sequence[str] | None = None
+    """A segment's name or ID, or a list of several. None takes all segments."""
     _: KW_ONLY
     exclude: bool = False
     """Use everything but the region."""
@@ -96,13 +98,19 @@ def _segment_ids(mask: Mask, what: str) -> list[str]:
         raise InputError(f"The {what} {quoted(mask.node)} has no segments.")
     if mask.segment is None:
         return list(names)
-    found = [mask.segment] if mask.segment in names else [key for key in names if names[key] == mask.segment]
-    if len(found) != 1:
-        raise InputError(
-            f"The {what} {quoted(mask.node)} has {len(found) or 'no'} segments called {mask.segment!r}. "
-            f"Choose one of {', '.join(f'{name} (ID {key})' for key, name in names.items())}."
-        )
-    return found
+    keys = []
+    for wanted in mask.segment if isinstance(mask.segment, list | tuple) else [mask.segment]:
+        exact = [wanted] if wanted in names else [key for key in names if names[key] == wanted]
+        found = exact or [key for key in names if plain_name(names[key]) == plain_name(str(wanted))]
+        if len(found) != 1:
+            raise InputError(
+                f"The {what} {quoted(mask.node)} has {len(found) or 'no'} segments called {wanted!r}. "
+                f"Choose one of {', '.join(f'{name} (ID {key})' for key, name in names.items())}."
+            )
+        keys += found
+    if not keys:
+        raise InputError(f"The {what} names no segment of {quoted(mask.node)}. Name some, or give None for all.")
+    return list(dict.fromkeys(keys))
 
 
 def _box(node: Node) -> Volume:

@@ -148,16 +148,31 @@ def install(
     followers: list[Node],
     role: str = MOVING,
 ) -> None:
-    """Add a result's transform node to the scene, and apply it."""
+    """Add a result's transform node to the scene, unless it is there, and apply it."""
     if any(map(_is_abandoned, earlier := _current_results(moving, role))):
         for outdated in earlier:
             outdated.SetNodeReferenceID(_OUTDATED, moving.GetID())
-    add_node(scene, result, name)
+    if not in_scene(scene, result):
+        add_node(scene, result, name)
     set_parent(result, parent)
     result.SetNodeReferenceID(FIXED, id_of(fixed))
     result.SetNodeReferenceID(role, moving.GetID())
     set_references(result, FOLLOWERS, [node for node in followers if in_scene(scene, node)])
     _apply(result)
+
+
+def add_followers(result: Node, nodes: Iterable[Node]) -> None:
+    set_references(result, FOLLOWERS, dict.fromkeys([*references(result, FOLLOWERS), *nodes]))
+    if is_applied(result):
+        _apply(result)
+
+
+def release(result: Node) -> None:
+    """Put a result back, and make it a plain transform node again."""
+    put_back(result)
+    for role in (FIXED, MOVING, VIEW, FOLLOWERS, BEFORE, PUT_BACK, _OUTDATED):
+        result.RemoveNodeReferenceIDs(role)
+    result.RemoveAttribute(HEADER)
 
 
 def apply(result: Node) -> None:
@@ -248,6 +263,10 @@ def _link(node: Node, to_parent: Transform, parent: Node) -> Node:
     link.SetNodeReferenceID(BEFORE, id_of(node.GetParentTransformNode()))
     set_parent(link, parent)
     return link
+
+
+def is_link(node: Node) -> bool:
+    return node.GetNodeReference(_LINKED) is not None
 
 
 def _link_of(node: Node) -> Node:

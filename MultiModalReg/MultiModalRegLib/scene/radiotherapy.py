@@ -15,10 +15,11 @@ from ..io.files import FilePath, as_path, checked_suffix, suffix_of
 from ..io.volumes import WRITABLE_SUFFIXES, read_input, write_volume
 from ..masks.carrying import carry_structures, cut_off
 from ..masks.structure_files import form_of, format_for, write_structures
+from ..transforms.base import Transform
 from ..transforms.resampling import resample
-from . import fusion
+from . import fusion, placement
 from .mappings import between
-from .nodes import Node, Scene, checked_node, in_scene, name_of, quoted
+from .nodes import Node, Scene, ancestors, checked_node, in_scene, name_of, quoted
 from .structures import add_segmentation, structures_of
 from .volumes import add_volume, checked_volume_node, placed
 
@@ -46,6 +47,7 @@ class CarryJob:
         node: Node,
         like: Node,
         *,
+        through: Node = None,
         path: FilePath | None = None,
         format: str | None = None,
         series: FilePath | None = None,
@@ -57,7 +59,8 @@ class CarryJob:
             raise InputError(f"{quoted(node)} is a label map. Resample it, or import it into a segmentation.")
         self._scene, self._node, self._like = scene, node, like
         self._name = f"{name_of(node)} on {name_of(like)}"
-        self._transform = between(like.GetParentTransformNode(), node.GetParentTransformNode())
+        self._result = through
+        self._transform = _like_to_node(like, node, self._result)
         self._grid = placed(like, None).volume
         self._content: Structures | Volume
         if node.IsA("vtkMRMLSegmentationNode"):
@@ -117,6 +120,9 @@ class CarryJob:
             if in_scene(self._scene, self._node):
                 fusion.copy_look(self._node, node)
                 node.SetNodeReferenceID(_ORIGINAL, (self._node.GetNodeReference(_ORIGINAL) or self._node).GetID())
+        result = self._result
+        if result is not None and result.GetNodeReference(placement.MOVING) is self._like:
+            placement.add_followers(result, [node])
         return Carried(node, names)
 
     def _dose(self, dose: Volume, scan: Volume, report: Progress) -> Volume:
@@ -133,6 +139,26 @@ class CarryJob:
         elif self._path:
             write_volume(carried, self._path)
         return carried
+
+
+def _like_to_node(like: Node, node: Node, result: Node) -> Transform:
+    """Between their own coordinates: as displayed, or with ``node`` on the other side of a result, applied or not."""
+    if result is None:
+        return between(like.GetParentTransformNode(), node.GetParentTransformNode())
+    fixed, moving = (result.GetNodeReference(role) for role in (placement.FIXED, placement.MOVING))
+    if node in (fixed, moving):
+        raise InputError(f"{quoted(node)} is a scan of {quoted(result)}, not a dose. Resample it instead.")
+    if like not in (fixed, moving):
+        raise InputError(f"{quoted(like)} is neither the fixed nor the moving volume of {quoted(result)}.")
+    if not placement.is_switchable(result):
+        raise InputError(
+            f"{quoted(moving)} was hardened or given another parent after {quoted(result)}. Register it again."
+        )
+    if like is fixed:
+        return placement.to_moving(node, moving).inverse() @ between(like.GetParentTransformNode(), result)
+    if result in ancestors(node):
+        raise InputError(f"{quoted(node)} moves with {quoted(moving)} already. Carry it to the fixed volume instead.")
+    return between(result, node.GetParentTransformNode())
 
 
 def dicom_file_of(node: Node) -> Path | None:

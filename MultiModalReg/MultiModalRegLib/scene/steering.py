@@ -22,11 +22,16 @@ class _StartingSides:
         return between(start_parent(self._moving), None) @ to_moving(node, self._moving)
 
 
-def initial_of(scene: Scene, initial: Any, moving: Node) -> Transform | np.ndarray | None:
+def check_initial(scene: Scene, initial: Any) -> None:
+    """Anything but a node is left to the engine."""
+    if _is_node(initial):
+        checked_node(scene, initial, "initial transform", ["vtkMRMLTransformNode"], "a transform")
+
+
+def initial_of(initial: Any, moving: Node) -> Transform | np.ndarray | None:
     """For a transform node, the start is the moving volume as it would be displayed directly under that node."""
     if not _is_node(initial):
         return initial
-    checked_node(scene, initial, "initial transform", ["vtkMRMLTransformNode"], "a transform")
     return between(start_parent(moving), None) @ between(None, initial)
 
 

@@ -95,15 +95,19 @@ def check_unchanged(scene: Scene, node: Node, was: PlacedVolume) -> None:
 
 
 def add_volume(scene: Scene, volume: Volume, name: str, parent: Node = None, labels: bool = False) -> Node:
-    """A new volume node. It gets a copy of the voxels, since VTK must own what it may keep."""
+    node = add_node(scene, node_of_volume(volume, labels), name)
+    node.CreateDefaultDisplayNodes()
+    set_parent(node, parent)
+    return node
+
+
+def node_of_volume(volume: Volume, labels: bool = False) -> Node:
+    """A new volume node, in no scene yet. It gets a copy of the voxels, since VTK must own what it may keep."""
     node = slicer.vtkMRMLLabelMapVolumeNode() if labels else slicer.vtkMRMLScalarVolumeNode()
     node.SetIJKToRASMatrix(vtk_matrix(volume.ijk_to_ras))
     node.SetAndObserveImageData(image_of(volume.array))
     if volume.modality:
         node.SetAttribute(_MODALITY, volume.modality)
-    add_node(scene, node, name)
-    node.CreateDefaultDisplayNodes()
-    set_parent(node, parent)
     return node
 
 
