@@ -43,8 +43,8 @@ class Bend:
     """The one that was followed."""
     grids: list[Blocks]
     stages: list[Stage]
-    gaps: list[tuple[Grid, Buffer]]
-    """From coarse to fine, how far the forward and the backward displacement were from undoing each other."""
+    gap: tuple[Buffer, Grid] | None
+    """How far the forward and the backward displacement were from undoing each other, on the last grid with both."""
 
 
 def terms_of(metric: str, schedule: Schedule) -> Terms:
@@ -61,14 +61,13 @@ def bend(images: Images, schedule: Schedule, wishes: Wishes, report: Progress, s
 
     The last ``spared_grids`` are left out, if there are more.
     """
-    workspace, gaps, stages = images.workspace, [], []
+    workspace, last_gap, stages = images.workspace, None, []
     two_way = schedule.two_way and not terms_of(wishes.metric, schedule).local.gradient_magnitude
     report(0, "Searching for large motion")
     fields = None
     if schedule.matching is not None and two_way:
         fields = list(match(images, schedule.matching, wishes.stiffness))
-        gaps.append((fields[0].grid, fields[0].grid.planes(workspace, 1)))
-        reconcile(workspace, fields[0], fields[1], gaps[0][1])
+        reconcile(workspace, fields[0], fields[1])
         schedule = for_polarity(schedule, _rising_share(images, fields[0], schedule))
     grids = ladder(images, schedule, wishes.node_spacing_mm)
     fitted = grids[: max(len(grids) - spared_grids, 1)]
@@ -84,9 +83,9 @@ def bend(images: Images, schedule: Schedule, wishes: Wishes, report: Progress, s
         values, gap = _fit_grid(images, blocks, fields, schedule, wishes, last, report)
         spacing_mm = blocks.spacing_mm
         stages.append(Stage(f"Deformable, nodes {spacing_mm:.3g} mm apart", values, "deformable", spacing_mm))
-        gaps += [] if gap is None else [(blocks.grid, gap)]
+        last_gap = last_gap if gap is None else (gap, blocks.grid)
     assert fields is not None
-    return Bend(fields[0], schedule, grids, stages, gaps)
+    return Bend(fields[0], schedule, grids, stages, last_gap)
 
 
 def _fit_grid(

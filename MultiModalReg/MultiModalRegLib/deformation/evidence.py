@@ -1,6 +1,7 @@
 """What a deformation's own fit says of its errors."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,17 +25,34 @@ class Evidence:
     shifts_mm: np.ndarray
     """The displacement, as three planes."""
     quality: Quality
-    gaps_mm: list[np.ndarray]
-    """Between the forward and the backward displacement, from the discrete search to the finest grid with both."""
+    gap_mm: np.ndarray
+    """How far the forward and the backward displacement were from undoing each other."""
     unfollowed_mm: np.ndarray
     """How far a freer fit takes each point from where the result does."""
-    voxel_mm: np.ndarray
-    """The sides of the scans' voxels from the shortest on, each the longer of the two."""
+    voxel_mm: float
+    """The shortest side of a voxel, in the coarser scan."""
+    deformed: bool
+    """Whether the result is a deformation, or else linear."""
 
     @property
     def tissue(self) -> np.ndarray:
         """Where both scans were measured and the source shows structure."""
         return self.quality.structure > _TISSUE_STRUCTURE
+
+    @cached_property
+    def mismatch(self) -> np.ndarray:
+        """The share of the source's variation around each node that the target does not explain."""
+        explained = smoothed(self.quality.structure * self.quality.correlation.clip(0) ** 2)
+        return 1 - explained / np.maximum(smoothed(self.quality.structure), 1e-3)
+
+    @cached_property
+    def strain(self) -> np.ndarray:
+        """The root of the displacement's squared slopes around each node."""
+        squares = np.zeros(self.grid.shape, np.float32)
+        for axis, step_mm in enumerate(self.grid.step_mm[::-1]):
+            along = np.moveaxis(self.shifts_mm, axis + 1, 0)
+            np.moveaxis(squares, axis, 0)[1:-1] += np.square(along[2:] - along[:-2]).sum(axis=1) / (2 * step_mm) ** 2
+        return smoothed(np.sqrt(squares))
 
     @property
     def ijk_to_ras(self) -> np.ndarray:
@@ -71,7 +89,9 @@ def evidence_of(
         quality = fit.quality()
     free_mm = workspace.download(free.field.on(workspace, grid).planes)
     shifts_mm = np.zeros_like(free_mm) if field is None else workspace.download(field.on(workspace, grid).planes)
-    gaps_mm = [workspace.download(regridded(workspace, gap, own, grid))[0] for own, gap in free.gaps]
-    voxel_mm = np.maximum(np.sort(images.source.finest.spacing_mm), np.sort(images.target.finest.spacing_mm))
+    gap_mm = np.zeros(grid.shape, np.float32)
+    if free.gap is not None:
+        gap_mm = workspace.download(regridded(workspace, *free.gap, grid))[0]
+    voxel_mm = float(max(scan.finest.spacing_mm.min() for scan in (images.source, images.target)))
     unfollowed_mm = np.linalg.norm(free_mm - shifts_mm, axis=0)
-    return Evidence(grid, frame_to_ras, shifts_mm, quality, gaps_mm, unfollowed_mm, voxel_mm)
+    return Evidence(grid, frame_to_ras, shifts_mm, quality, gap_mm, unfollowed_mm, voxel_mm, field is not None)

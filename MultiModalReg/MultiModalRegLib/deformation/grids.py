@@ -115,13 +115,13 @@ def regridded(workspace: Workspace, planes: Buffer, own: Grid, grid: Grid, fade_
     return out
 
 
-def reconcile(workspace: Workspace, forward: Displacement, backward: Displacement, gap: Buffer) -> None:
+def reconcile(workspace: Workspace, forward: Displacement, backward: Displacement, gap: Buffer | None = None) -> None:
     """Make two opposite displacements on one grid undo each other. ``gap`` gets by how many mm they failed to."""
     grid = forward.grid
     with workspace.scope():
         fields = [forward.planes.address, backward.planes.address]
         spares = [grid.planes(workspace, 3).address for _ in fields]
-        workspace.launch("reconcile", grid.teams, grid=grid.record, fields=fields, outs=spares, gap=gap)
+        workspace.launch("reconcile", grid.teams, grid=grid.record, fields=fields, outs=spares, gap=gap or 0)
         workspace.launch("reconcile", grid.teams, grid=grid.record, fields=spares, outs=fields)
 
 

@@ -17,13 +17,15 @@ class LocalThresholds:
     """An error that matters in a human scan."""
     limit_share: float = 0.1
     """Of the scan's size. It lowers the limit for a mouse."""
-    limit_voxels: float = 2.0
+    limit_voxels: float = 2.5
     """It raises the limit for a PET, which cannot show less."""
     subjects_factor: float = 3.0
     """Between two subjects no point has an exact counterpart, so the limit is this many times as large."""
-    doubtful_share: float = 0.1
-    """Of the tissue, whose bound may be over the limit in a good result."""
-    off_centre: float = 0.4
+    doubtful_share: float = 0.07
+    """Of the tissue, which a good result may be expected to leave over the limit. It is a tenth, less a margin."""
+    linear_doubtful_share: float = 0.12
+    """The same for a linear result, whose quick probe raises more false alarms."""
+    off_centre: float = 0.3
     """Doubtful tissue lies to one side if its centre is this many standard deviations from that of all tissue."""
 
 
@@ -39,10 +41,10 @@ def error_limit_mm(size_mm: float, voxel_mm: float, same_subject: bool) -> float
     return float(round(limit_mm) if limit_mm > 3 else f"{limit_mm:.2g}")
 
 
-def map_finding(uncertainty: Uncertainty, limit_mm: float, remedy: str) -> Finding:
-    share = uncertainty.share_over(limit_mm)
-    if share > THRESHOLDS.doubtful_share:
-        where = _place(uncertainty, limit_mm)
+def map_finding(uncertainty: Uncertainty, limit_mm: float, remedy: str, linear: bool = False) -> Finding:
+    chances = uncertainty.chances_over(limit_mm)
+    if (share := chances.mean()) > (THRESHOLDS.linear_doubtful_share if linear else THRESHOLDS.doubtful_share):
+        where = _place(uncertainty, chances)
         return (
             Verdict.CHECK,
             f"About {share:.0%} of the tissue, {where}, may be more than {limit_mm:g} mm off. {remedy}",
@@ -50,14 +52,13 @@ def map_finding(uncertainty: Uncertainty, limit_mm: float, remedy: str) -> Findi
     return Verdict.GOOD, f"The shared tissue is aligned, in most places to within {uncertainty.median_mm:.2g} mm."
 
 
-def _place(uncertainty: Uncertainty, limit_mm: float) -> str:
+def _place(uncertainty: Uncertainty, chances: np.ndarray) -> str:
     points = map_points(uncertainty.bounds.ijk_to_ras, np.argwhere(uncertainty.tissue)[:, ::-1])
-    doubtful = points[uncertainty.bounds.array[uncertainty.tissue] > limit_mm]
-    offsets = (doubtful.mean(axis=0) - points.mean(axis=0)) / np.maximum(points.std(axis=0), 1e-9)
+    offsets = (np.average(points, axis=0, weights=chances) - points.mean(axis=0)) / points.std(axis=0).clip(1e-9)
     sides = [
         names[int(offsets[axis] > 0)] for axis, names in _SIDES.items() if abs(offsets[axis]) > THRESHOLDS.off_centre
     ]
-    return f"mostly at the patient's {' '.join(sides)}" if sides else "on no one side"
+    return f"mostly at the patient's {' '.join(sides)}" if sides else "spread over the scan"
 
 
 def deformation_findings(deformation: Deformation) -> Iterator[Finding]:

@@ -14,8 +14,23 @@ from ..geometry.volume import Volume, checked_volume
 from ..transforms.base import Transform
 from ..transforms.resampling import resample
 
-WEIGHTS = {"voxel": 0.4, "unfollowed": 1.0, "search_gap": 0.2, "grid_gap": 1.0}
+WEIGHTS = {
+    "voxel": 0.1,
+    "featureless": 2.8,
+    "mismatch": 0.1,
+    "strain": 4.4,
+    "gap": 0.5,
+    "unfollowed": 1.1,
+    "linear_mismatch": 4.0,
+    "probed": 2.4,
+}
 """Of each sign of error in the bound. ``Testing/benchmarks/calibrate.py`` fits them to the errors of real scans."""
+_ROUNDING = 0.02
+"""Keeps the bound of a perfect match above zero."""
+_SURE_GAP_VOXELS = 3
+"""A gap within a voxel is noise, and one of this many is an error of its own size."""
+_FLAT = 0.02
+"""The curvature of the measure, for a square node spacing, below which the images hardly hold a node."""
 _GROWTH_OUTSIDE = 0.05
 """Beyond what was compared, the bound grows by this share of the distance."""
 
@@ -60,6 +75,10 @@ class Uncertainty:
         """The share of the tissue whose bound is above a limit."""
         return float(np.mean(self.bounds.array[self.tissue] > limit_mm))
 
+    def chances_over(self, limit_mm: float) -> np.ndarray:
+        """For each voxel of the tissue, the chance of an error above a limit, if errors follow Rayleigh's law."""
+        return 0.1 ** np.square(limit_mm / self.bounds.array[self.tissue])
+
     @property
     def worst_ras(self) -> np.ndarray:
         """The middle of the tissue's most doubtful region."""
@@ -78,32 +97,28 @@ class Uncertainty:
 
 
 def uncertainty_of(evidence: Evidence, weights: Mapping[str, float] = WEIGHTS) -> Uncertainty:
-    signs = signs_of_error(evidence)
-    bounds = np.sum([weight * signs[name] for name, weight in weights.items()], axis=0, dtype=np.float32)
+    bounds = np.sum([weights[name] * sign for name, sign in signs_of_error(evidence).items()], axis=0, dtype=np.float32)
     tissue = evidence.tissue
     return Uncertainty(Volume(bounds, evidence.ijk_to_ras), tissue if tissue.any() else np.ones_like(tissue))
 
 
 def signs_of_error(evidence: Evidence) -> dict[str, np.ndarray]:
     """Lengths in mm at each node, each of which is large where errors of some kind are."""
-    quality, steps_mm = evidence.quality, evidence.grid.step_mm
-    none = np.zeros(evidence.grid.shape, np.float32)
-    voxel_mm = float(np.linalg.norm(evidence.voxel_mm))
-    explained = smoothed(quality.structure * quality.correlation.clip(0) ** 2)
-    mismatch = 1 - explained / np.maximum(smoothed(quality.structure), 1e-3)
-    # The three curvatures' harmonic mean is low where any direction lacks edges.
-    spread = np.sqrt(sum(1 / (smoothed(quality.curvature[axis]) * steps_mm.min() ** 2 + 0.02) for axis in range(3)))
-    slopes = [np.gradient(evidence.shifts_mm, step_mm, axis=3 - axis) for axis, step_mm in enumerate(steps_mm)]
-    strain = np.sqrt(np.square(slopes).sum(axis=(0, 1)))
+    voxel_mm, quality, steps_mm = evidence.voxel_mm, evidence.quality, evidence.grid.step_mm
+    if not evidence.deformed:
+        return {
+            "linear_mismatch": voxel_mm * (evidence.mismatch + _ROUNDING),
+            "probed": smoothed(evidence.unfollowed_mm),
+        }
+    # The curvatures' harmonic mean is low where any direction lacks edges.
+    firmness = [smoothed(quality.curvature[axis]) * np.float32(steps_mm.min() ** 2) for axis in range(3)]
+    looseness = np.sqrt(sum(_FLAT / (each + _FLAT) for each in firmness) / 3)
+    gap_mm = smoothed(evidence.gap_mm)
     return {
-        "voxel": none + voxel_mm,
-        "mismatch": voxel_mm * mismatch**2,
-        "featureless": voxel_mm * spread / 10,
-        "strain": voxel_mm * smoothed(strain),
-        "motion": np.linalg.norm(evidence.shifts_mm, axis=0),
-        "mismotion": mismatch * smoothed(np.linalg.norm(evidence.shifts_mm, axis=0)),
-        "search_gap": evidence.gaps_mm[0] if len(evidence.gaps_mm) > 1 else none,
-        "grid_gap": smoothed(evidence.gaps_mm[-1]) if evidence.gaps_mm else none,
-        "grid_gap2": evidence.gaps_mm[-2] if len(evidence.gaps_mm) > 1 else none,
+        "voxel": np.full(evidence.grid.shape, voxel_mm, np.float32),
+        "featureless": voxel_mm * looseness,
+        "mismatch": voxel_mm * evidence.mismatch**2,
+        "strain": voxel_mm * evidence.strain,
+        "gap": gap_mm * np.minimum(gap_mm / voxel_mm, _SURE_GAP_VOXELS),
         "unfollowed": evidence.unfollowed_mm,
     }

@@ -39,4 +39,4 @@ def _assessed(pair: Pair, evidence: Evidence, remedy: str) -> Assessment:
     uncertainty = uncertainty_of(evidence)
     voxel_mm = max(pair.fixed.scan.spacing_mm, pair.moving.scan.spacing_mm)
     limit_mm = error_limit_mm(pair.smaller.scan.size_mm, voxel_mm, pair.recipe.same_subject)
-    return Assessment(uncertainty, (map_finding(uncertainty, limit_mm, remedy),))
+    return Assessment(uncertainty, (map_finding(uncertainty, limit_mm, remedy, linear=not evidence.deformed),))
