@@ -1,18 +1,26 @@
-"""FireANTs 1.5 by mutual information from matched centres, on the GPU if PyTorch has one."""
+"""FireANTs 1.5, on the GPU if PyTorch has one, and with its fused operators if they are built.
+
+Real scans of one contrast are bent by local correlation on a common grid. All else is by mutual information from
+matched centres.
+"""
 
 import logging
-import sys
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
 import torch
-from measures import timed
-from scipy.ndimage import map_coordinates
+from peer_grids import CommonGrid, as_stored
+from peer_torch import DEVICE, importing_with, timed
 
-from MultiModalRegLib.geometry.matrices import map_points
+import MultiModalRegLib as mmr
+from MultiModalRegLib.geometry.matrices import affine, map_points
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-SCHEDULE = {"scales": [4, 2, 1], "iterations": [200, 100, 25], "loss_type": "mi", "progress_bar": False}
+MODELS = ("rigid", "affine", "deformable")
+FUSED = "fused" if find_spec("fireants_fused_ops") else ""
+LEVELS = {"scales": [4, 2, 1], "iterations": [200, 100, 25], "progress_bar": False}
+INFORMATION = LEVELS | {"loss_type": f"{FUSED}mi"}
+CORRELATION = LEVELS | {"loss_type": f"{FUSED}cc", "cc_kernel_size": 5}
 ROTATION_STEP, SHIFT_STEP_MM = 0.005, 0.5
 
 
@@ -32,55 +40,60 @@ class Scan:
         self.GetNumberOfComponentsPerPixel = lambda: 1
 
 
-def _import_fireants():
-    logging.disable(logging.WARNING)  # It remarks on its missing fused operators at every level.
-    reader = SimpleNamespace(SimpleITK=SimpleNamespace(Image=Scan), GetArrayFromImage=lambda scan: scan.voxels)
-    real = sys.modules.get("SimpleITK")
-    sys.modules["SimpleITK"] = reader
-    try:
-        from fireants.io import image
-        from fireants.registration import affine, greedy, rigid
-    finally:
-        del sys.modules["SimpleITK"]
-        sys.modules.update({"SimpleITK": real} if real else {})
-    return image, rigid.RigidRegistration, affine.AffineRegistration, greedy.GreedyRegistration
+logging.disable(logging.WARNING)  # It remarks on missing fused operators at every level.
+READER = SimpleNamespace(SimpleITK=SimpleNamespace(Image=Scan), GetArrayFromImage=lambda scan: scan.voxels)
+with importing_with(SimpleITK=READER):
+    from fireants.io import image as images
+    from fireants.registration.affine import AffineRegistration
+    from fireants.registration.greedy import GreedyRegistration
+    from fireants.registration.rigid import RigidRegistration
+print(f"FireANTs runs on {DEVICE}, {'with' if FUSED else 'without'} its fused operators.")
 
 
-images, Rigid, Affine, Greedy = _import_fireants()
-
-
-def register(fixed, moving, model):
-    """The map of RAS points, and the seconds from arrays on the host to a transform."""
-    return timed(_register, fixed, moving, model)
+def solve(trial):
+    """The transform, and the seconds from arrays on the host to a transform on the device."""
+    if as_stored(trial):
+        grid = CommonGrid(trial)
+        places, seconds = timed(lambda: _bend(_pair(grid.fixed, grid.moving), CORRELATION))
+        return grid.start @ _field(places, grid.fixed, grid.moving), seconds
+    found, seconds = timed(_register, trial.fixed, trial.moving, trial.answer["model"])
+    if trial.answer["model"] == "deformable":
+        return _field(found, trial.fixed, trial.moving), seconds
+    matrix = found[0].double().cpu().numpy()
+    return lambda points: map_points(matrix, points), seconds
 
 
 def _register(fixed, moving, model):
-    pair = {"fixed_images": _batch(fixed), "moving_images": _batch(moving)}
-    rigid = Rigid(**SCHEDULE, **pair, init_translation="cof")
+    pair = _pair(fixed, moving)
+    rigid = RigidRegistration(**INFORMATION, **pair, init_translation="cof")
     # Its single default step serves both a quaternion and millimetres, and solves fewer trials.
     steps = [{"params": [rigid.rotation], "lr": ROTATION_STEP}, {"params": [rigid.transl], "lr": SHIFT_STEP_MM}]
     rigid.optimizer = torch.optim.Adam(steps)
     rigid.optimize()
     matrix = rigid.get_rigid_matrix().detach()
     if model == "affine":
-        affine = Affine(**SCHEDULE, **pair, init_rigid=matrix, optimizer_lr=ROTATION_STEP)
-        affine.optimize()
-        matrix = affine.get_affine_matrix().detach()
-    if model != "deformable":
-        on_host = matrix[0].double().cpu().numpy()
-        return lambda points: map_points(on_host, points)
+        fit = AffineRegistration(**INFORMATION, **pair, init_rigid=matrix, optimizer_lr=ROTATION_STEP)
+        fit.optimize()
+        matrix = fit.get_affine_matrix().detach()
+    return _bend(pair, INFORMATION | {"init_affine": matrix}) if model == "deformable" else matrix
 
-    greedy = Greedy(**SCHEDULE, **pair, init_affine=matrix)
+
+def _bend(pair, settings):
+    """For each fixed voxel, its place in the moving volume, from -1 to 1 along i, j and k."""
+    greedy = GreedyRegistration(**settings, **pair)
     greedy.optimize()
-    # For each fixed voxel, its place in the moving volume, from -1 to 1 along i, j and k.
-    places = greedy.get_warped_coordinates(**pair).detach()[0].cpu().numpy()
+    return greedy.get_warped_coordinates(**pair).detach()[0]
 
-    def transform(points):
-        kji = map_points(np.linalg.inv(fixed.ijk_to_ras), points).T[::-1]
-        unit = np.stack([map_coordinates(places[..., axis], kji, order=1, mode="nearest") for axis in range(3)], axis=1)
-        return map_points(moving.ijk_to_ras, (unit + 1) / 2 * (moving.size - 1))
 
-    return transform
+def _field(places, fixed, moving):
+    half = (moving.size - 1) / 2
+    ends = map_points(moving.ijk_to_ras @ affine(np.diag(half), half), places.cpu().numpy().reshape(-1, 3))
+    starts = map_points(fixed.ijk_to_ras, np.indices(fixed.array.shape).reshape(3, -1)[::-1].T)
+    return mmr.FieldTransform(np.float32(ends - starts).reshape(places.shape), fixed.ijk_to_ras, outside="edge")
+
+
+def _pair(fixed, moving):
+    return {"fixed_images": _batch(fixed), "moving_images": _batch(moving)}
 
 
 def _batch(volume):

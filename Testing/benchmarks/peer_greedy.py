@@ -1,37 +1,55 @@
-"""greedy (``picsl-greedy``): normalised mutual information from matched centres, on three levels."""
+"""greedy (``picsl-greedy``) on three levels.
+
+Real scans of one contrast are compared by local correlation, and bent on a common grid. All else is by normalised
+mutual information. Linear fits start from matched centres.
+"""
 
 import io
 
 import numpy as np
 import SimpleITK as sitk
 from measures import timed
+from peer_grids import CommonGrid, as_stored
 from peer_simpleitk import image_of
 from picsl_greedy import Greedy3D
 from trials import FLIP
 
+import MultiModalRegLib as mmr
 from MultiModalRegLib.compute.settings import thread_count
-from MultiModalRegLib.geometry.matrices import map_points
+
+MODELS = ("rigid", "affine", "deformable")
+CORRELATION, INFORMATION = "-m NCC 2x2x2", "-m NMI"
 
 
-def register(fixed, moving, model):
-    """The map of RAS points, and the seconds from images in memory to a transform in memory."""
+def solve(trial):
+    """The transform, and the seconds from images in memory to a transform in memory."""
+    if as_stored(trial):
+        grid = CommonGrid(trial)
+        field, seconds = _bend(grid.fixed, grid.moving, CORRELATION)
+        return grid.start @ field, seconds
+    matrix, seconds = linear_fit(trial, trial.answer["model"])
+    if trial.answer["model"] != "deformable":
+        return mmr.LinearTransform(matrix), seconds
+    field, bending_seconds = _bend(trial.fixed, trial.moving, f"{INFORMATION} -it linear", linear=matrix)
+    return matrix @ field, seconds + bending_seconds
+
+
+def linear_fit(trial, model):
+    metric, freedom = CORRELATION if as_stored(trial) else INFORMATION, 12 if model == "affine" else 6
+    flags, mask = f"{metric} -a -dof {freedom} -ia-image-centers", {}
+    if trial.fixed_mask is not None:
+        flags, mask = f"{flags} -gm mask", {"mask": image_of(trial.fixed_mask, np.float32)}
+    return _run(trial.fixed, trial.moving, flags, np.array, **mask)
+
+
+def _bend(fixed, moving, flags, **inputs):
+    shifts_lps, seconds = _run(fixed, moving, flags, sitk.GetArrayFromImage, **inputs)
+    return mmr.FieldTransform(shifts_lps * FLIP.astype(np.float32), fixed.ijk_to_ras, outside="edge"), seconds
+
+
+def _run(fixed, moving, flags, to_array, **inputs):
     greedy = Greedy3D()
-    images = {"fixed": image_of(fixed, np.float32), "moving": image_of(moving, np.float32)}
-    common = f"-threads {thread_count()} -V 0 -i fixed moving -m NMI -n 100x50x10"
-    quiet = {"out": io.StringIO(), "err": io.StringIO()}
-
-    def run():
-        freedom = 12 if model == "affine" else 6
-        greedy.execute(f"{common} -a -dof {freedom} -ia-image-centers -o linear", **images, linear=None, **quiet)
-        if model == "deformable":
-            greedy.execute(f"{common} -it linear -o warp", warp=None, **quiet)
-
-    _, seconds = timed(run)
-
-    def transform(points_ras):
-        if model == "deformable":
-            warp = sitk.DisplacementFieldTransform(sitk.Cast(greedy["warp"], sitk.sitkVectorFloat64))
-            points_ras = np.array([warp.TransformPoint(point) for point in (points_ras * FLIP).tolist()]) * FLIP
-        return map_points(np.asarray(greedy["linear"]), points_ras)
-
-    return transform, seconds
+    command = f"-threads {thread_count()} -V 0 -i fixed moving -n 100x50x10 {flags} -o found"
+    inputs |= {"fixed": image_of(fixed, np.float32), "moving": image_of(moving, np.float32)}
+    _, seconds = timed(greedy.execute, command, found=None, out=io.StringIO(), err=io.StringIO(), **inputs)
+    return to_array(greedy["found"]), seconds

@@ -2,9 +2,14 @@
 
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 from Testing.commands import ENVIRONMENT
+
+import MultiModalRegLib as mmr
+from MultiModalRegLib.geometry.matrices import affine
 
 WITHOUT_READERS = """
 import os, runpy, sys
@@ -23,5 +28,16 @@ def script(name, *arguments):
 def test_packed_trials_are_scored_without_the_file_readers(tmp_path):
     script("pack.py", "--only", "mrphantom-far-0", "--output", tmp_path)
     table = script("score.py", tmp_path, "--peers")
-    assert "1/1" in next(line for line in table.splitlines() if line.startswith("| mrphantom-far"))
+    assert "| mrphantom-far    | 1 of 1 " in table
     assert "Solved: none" in script("score.py", tmp_path, "--peers", "--set", "search=local")
+
+
+def test_labelled_trials_are_scored_by_dice_over_the_labels_that_both_have(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    fixed, moving = np.zeros((2, 4, 4, 12), np.uint8)
+    fixed[..., 0:4], fixed[..., 6:8], fixed[..., 11] = 1, 2, 3
+    moving[..., 2:6], moving[..., 8:10] = 1, 2
+    labels = {"fixed_labels": mmr.Volume(fixed, np.eye(4)), "moving_labels": mmr.Volume(moving, np.eye(4))}
+    trial = import_module("trials").Trial("bars-subjects-0", labels, {})
+    assert trial.dice(np.eye(4)) == (50 + 0) / 2
+    assert trial.dice(affine(shift=(2, 0, 0))) == 100

@@ -2,7 +2,9 @@
 
 A trial is a folder of ``.nrrd`` volumes with an ``answer.json``, or the same packed in one ``.npz`` file. A pair holds
 ``fixed`` and ``moving``; its answer has ``model``, ``tolerance_mm``, and matching ``fixed_points`` and
-``moving_points`` in LPS. A trial's name is its kind, such as ``petct-near``, and then its case.
+``moving_points`` in LPS. A labelled pair holds ``fixed_labels`` and ``moving_labels`` instead of points. What a user
+would know is passed on: a ``fixed_mask``, and ``subjects`` in the answer.
+A trial's name is its kind, such as ``petct-near``, and then its case.
 """
 
 import json
@@ -39,11 +41,30 @@ class Trial:
     def moving(self):
         return self.volumes["moving"]
 
+    @property
+    def fixed_mask(self):
+        return self.volumes.get("fixed_mask")
+
+    @property
+    def labelled(self):
+        return "fixed_labels" in self.volumes
+
     def points_ras(self, side):
         return np.array(self.answer[f"{side}_points"]) * FLIP
 
     def error_mm(self, transform):
         return float(np.linalg.norm(transform(self.points_ras("fixed")) - self.points_ras("moving"), axis=1).mean())
+
+    def dice(self, transform):
+        """In percent: the mean over the labels that both have, carried to the fixed grid by nearest voxel."""
+        fixed, moving = self.volumes["fixed_labels"], self.volumes["moving_labels"]
+        carried = mmr.resample(moving, transform, fixed, interpolation="labels", fill=0).array
+        labels = np.setdiff1d(np.intersect1d(fixed.array, moving.array), 0).astype(int)
+
+        def voxels(values):
+            return np.bincount(values.ravel().astype(int), minlength=labels.max() + 1)[labels]
+
+        return float(np.mean(200 * voxels(carried[carried == fixed.array]) / (voxels(carried) + voxels(fixed.array))))
 
     def pack(self, path):
         arrays = {f"{name}.voxels": volume.array for name, volume in self.volumes.items()}
@@ -115,5 +136,5 @@ def trial_parser(description):
 
 
 def settings_of(arguments, trial=None):
-    model = {"model": trial.answer["model"]} if trial else {}
-    return model | dict(setting.split("=", 1) for setting in arguments.set)
+    known = {name: trial.answer[name] for name in ("model", "subjects") if name in trial.answer} if trial else {}
+    return known | dict(setting.split("=", 1) for setting in arguments.set)
