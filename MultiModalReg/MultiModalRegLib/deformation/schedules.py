@@ -158,7 +158,15 @@ ULTRASOUND = replace(
 """Speckle and shadows look like edges."""
 
 EMISSION = replace(
-    ULTRASOUND, finest_nodes=10, mi=0.02, bending=1.5, anchoring=0.005, edge_offset=0.12, compression=30, sliding=0, steps=60
+    ULTRASOUND,
+    finest_nodes=10,
+    mi=0.02,
+    bending=1.5,
+    anchoring=0.005,
+    edge_offset=0.12,
+    compression=30,
+    sliding=0,
+    steps=60,
 )
 """A tracer's uptake is blurred, and grows and shrinks without any tissue moving. So volumes are kept."""
 

@@ -8,6 +8,7 @@ from ..geometry.volume import Volume
 _SYNONYMS = {"IVUS": "US"}
 _RUN = 8
 _COLD = 0.1  # Of the tissue's value.
+_WARM_SPOT = 2.5  # Uptake always varies more than this. A smoothed MR need not.
 _HOT_SPOT = 4.5  # Fat and fluid in an MR stay under so many times the tissue's value.
 
 
@@ -38,12 +39,12 @@ def _in_hounsfield_units(values: np.ndarray, low: float, high: float) -> bool:
 
 
 def _is_emission_scan(volume: Volume, bundles: list[np.ndarray], peak: float, surround_is_cold: bool) -> bool:
-    """PET and SPECT are blurred over several voxels, and either have hot spots or lie coarsely in cold air.
+    """PET and SPECT are blurred over several voxels, and either have hot spots or warm ones in cold air.
 
     ``peak`` is the highest values as a multiple of the tissue's.
     """
     coarse, hot = np.median(volume.spacing_mm) >= 2, peak > _HOT_SPOT
-    if not (hot or (coarse and surround_is_cold)):
+    if not (hot or (coarse and surround_is_cold and peak > _WARM_SPOT)):
         return False
     slopes = [np.nan_to_num(np.diff(lines), posinf=0, neginf=0) for lines in bundles]
     continued = [(each[:, 1:] * each[:, :-1]).sum() / max(np.square(each).sum(), 1e-300) for each in slopes]
