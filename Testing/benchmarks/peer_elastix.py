@@ -45,8 +45,9 @@ def solve(trial):
 def register(fixed, moving, model, fixed_mask=None):
     """The map of RAS points, and the seconds from images in memory to a transform in memory."""
     parameters = itk.ParameterObject.New()
+    sampler = {} if fixed_mask is None else {"ImageSampler": "RandomSparseMask", "ErodeMask": "false"}
     for stage in STAGES[model]:
-        parameters.AddParameterMap({key: [str(value)] for key, value in (COMMON | stage).items()})
+        parameters.AddParameterMap({key: [str(value)] for key, value in (COMMON | stage | sampler).items()})
     method = itk.ElastixRegistrationMethod.New(_image(fixed), _image(moving))
     if fixed_mask is not None:
         method.SetFixedMask(_image(mmr.Volume(fixed_mask.array != 0, fixed_mask.ijk_to_ras), np.uint8))
