@@ -7,7 +7,7 @@ For a time series, a TRANSFORM may also be the folder in which the command motio
 
 from argparse import ArgumentParser, Namespace
 
-from ..jobs.arguments import CHOICES
+from ..jobs.arguments import CHOICES, series_help
 from ..registration.options import SETTINGS
 from .flags import Listing, add_overwrite, add_settings, given, path
 from .terminal import OK, progress_bar, say
@@ -19,22 +19,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_transforms(parser)
     text = "A volume, a 4D file, an RTSTRUCT, SEG, RTDOSE or .seg.nrrd file, or points as .mrk.json, .fcsv or .csv."
     parser.add_argument("input", metavar="INPUT", type=path, help=text)
-    text = "A volume file, points in the format of INPUT, or for structures and dose a .dcm file."
+    text = "The file to write: a volume, points in the format of INPUT, or for structures and dose a .dcm file."
     parser.add_argument("--output", type=path, required=True, help=text)
     add_overwrite(parser)
     volumes = parser.add_argument_group("volumes and label maps")
-    volumes.add_argument("--like", metavar="REFERENCE", type=path, help="The volume whose grid OUTPUT gets. Required.")
+    text = "The volume whose grid OUTPUT gets. Required for all but points."
+    volumes.add_argument("--like", metavar="REFERENCE", type=path, help=text)
     volumes.add_argument(
         "--interpolation",
         choices=("auto", "linear", "cubic", "labels"),
-        help="labels never mixes values. Default: auto, which is labels for a label map and else linear.",
+        help="How INPUT is read between its voxels. cubic is sharper than linear, and labels copies the nearest voxel. "
+        "Default: auto, which is labels for a label map and else linear.",
     )
     text = "Treat INPUT as a label map: copy the nearest voxel, and never mix values."
     volumes.add_argument("--labels", dest="interpolation", action="store_const", const="labels", help=text)
     text = "The value outside INPUT. Default: a scan's background, and 0 for labels and dose."
     volumes.add_argument("--fill", metavar="NUMBER", type=float, help=text)
-    volumes.add_argument("--series", metavar="KEY", help="Which volume of a DICOM folder is INPUT.")
-    volumes.add_argument("--like-series", metavar="KEY", help="Which volume of a DICOM folder is REFERENCE.")
+    volumes.add_argument("--series", metavar="KEY", help=series_help("INPUT"))
+    volumes.add_argument("--like-series", metavar="KEY", help=series_help("REFERENCE"))
     text = "Write OUTPUT as a folder of DICOM slices. INPUT and REFERENCE must be DICOM."
     volumes.add_argument("--dicom", action="store_const", const=True, help=text)
     structures = parser.add_argument_group("structures")

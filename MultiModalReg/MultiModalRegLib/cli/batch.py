@@ -23,17 +23,17 @@ _MOST_SHOWN = 30
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s MANIFEST.csv --output DIR [options]"
-    parser.add_argument("manifest", metavar="MANIFEST.csv", type=path, help="The table of rows.")
-    parser.add_argument(
-        "--output", metavar="DIR", type=path, required=True, help="For a folder a row, and the summary."
-    )
-    parser.add_argument("--resample", choices=_FORMATS, help="Also write the aligned volumes.")
-    parser.add_argument("--jacobian", choices=_FORMATS, help="Also write the local change of volume.")
+    parser.add_argument("manifest", metavar="MANIFEST.csv", type=path, help="A table with one row for each case.")
+    text = "The folder for the results: summary.html, summary.csv and a folder for each row."
+    parser.add_argument("--output", metavar="DIR", type=path, required=True, help=text)
+    parser.add_argument("--resample", choices=_FORMATS, help="Also write the aligned volumes, in this format.")
+    parser.add_argument("--jacobian", choices=_FORMATS, help="Also write the local change of volume, in this format.")
     text = "Also write the error maps: for each voxel, the mm that the true error stays under 9 times in 10."
     parser.add_argument("--uncertainty", choices=_FORMATS, help=text)
     parser.add_argument("--dicom", action="store_true", help="Also write a DICOM registration and resampled series.")
-    parser.add_argument("--no-reports", action="store_true", help="Write no report for each row.")
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="A Dask scheduler. Default: run on this machine.")
+    parser.add_argument("--no-reports", action="store_true", help="Leave out the rows' own reports.")
+    text = "The Dask scheduler whose workers run the rows, such as tcp://head:8786. Default: run on this machine."
+    parser.add_argument("--scheduler", metavar="ADDRESS", help=text)
     text = "Also replace files that this batch did not write, and the results of another manifest."
     parser.add_argument("--overwrite", action="store_true", help=text)
     metavar, text = CHOICES["coordinates"]

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from ..jobs.arguments import series_help
 from .flags import add_overwrite, given, path
 from .terminal import OK, say
 
@@ -12,10 +13,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("volume", metavar="VOLUME", type=path, help="The scan whose grid the mask gets.")
     text = "A label map drawn on some slices, or a .csv file of slice, x, y, radius_x and radius_y in voxels."
     add("ellipses", metavar="ELLIPSES", type=path, help=text)
-    add("--output", metavar="MASK.nrrd", type=path, required=True, help="For --fixed-mask or --moving-mask.")
+    add("--output", metavar="MASK.nrrd", type=path, required=True, help="The mask to write, on the grid of VOLUME.")
     add("--axis", choices=("i", "j", "k"), help="The axis across the slices. Default: k, or as the label map shows.")
-    add("--ends", choices=("repeat", "stop"), help="What lies beyond the outer ellipses. Default: they repeat.")
-    add("--series", metavar="KEY", help="Which volume of a DICOM folder is VOLUME.")
+    text = "Beyond the first and the last ellipse, repeat them or stop the mask. Default: repeat."
+    add("--ends", choices=("repeat", "stop"), help=text)
+    add("--series", metavar="KEY", help=series_help("VOLUME"))
     add_overwrite(parser)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..jobs.arguments import CHOICES, STRUCTURES
+from ..jobs.arguments import CHOICES, PAIR, STRUCTURES
 from ..registration.options import Setting
 
 
@@ -27,6 +27,11 @@ def path(text: str) -> Path:
     if not text:
         raise ArgumentTypeError("the name is empty")
     return Path(text).expanduser()
+
+
+def add_pair(parser: ArgumentParser) -> None:
+    for role, text in PAIR.items():
+        parser.add_argument(role, metavar=role.upper(), type=path, help=text)
 
 
 def add_settings(parser: ArgumentParser, settings: Iterable[Setting], title: str = "settings") -> None:

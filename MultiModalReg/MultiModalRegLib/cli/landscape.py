@@ -30,17 +30,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s VOLUME... --vary NAME FROM TO COUNT --plot P.svg [options]"
     add = parser.add_argument
     add("volumes", metavar="VOLUME", type=path, nargs="+", help="FIXED and MOVING, or a mosaic's views.")
-    text = "x, y or z in mm, or rx, ry or rz in degrees, at COUNT even steps. Once or twice."
+    text = "A parameter to vary in COUNT even steps: x, y or z in mm, or rx, ry or rz in degrees. Repeat it for two."
     add("--vary", nargs=4, action="append", required=True, metavar=("NAME", "FROM", "TO", "COUNT"), help=text)
-    add("--metric", help="For a pair mi (the default), nmi, lncc, lc2, ssd, sad, ncc, cr or classic; or a mosaic's.")
+    text = "What to plot: a metric of register, or classic (default: mi); with --view, one of mosaic (default: lncc)."
+    add("--metric", help=text)
     text = "The transform at zero offset, or one for each view. Default: the headers' pose."
     add("--around", metavar="T.h5", type=path, nargs="+", help=text)
     add("--derivative", metavar="NAME", help="Plot the derivative with respect to this parameter.")
     add("--view", metavar="VOLUME", type=path, help="The view of a mosaic that moves.")
-    add("--node", nargs=3, type=float, metavar=("R", "A", "S"), help="Move only the node nearest to this point.")
-    add("--level", type=int, metavar="N", help="The level of the pyramid; 0 is the finest.")
-    add("--samples", type=int, metavar="N", help="The number of samples.")
-    add("--variance", type=float, metavar="NUMBER", help="For classic: the window's variance, in squared greys.")
+    text = "Move only the node of the classic preset's grid that is nearest to this point of FIXED, in mm."
+    add("--node", nargs=3, type=float, metavar=("R", "A", "S"), help=text)
+    add(
+        "--level",
+        type=int,
+        metavar="N",
+        help="The resolution to compare at, as a level of the pyramid. 0 is the finest.",
+    )
+    add("--samples", type=int, metavar="N", help="The number of points at which the scans are compared.")
+    text = "For --metric classic: the variance of the Parzen window, in squared grey values."
+    add("--variance", type=float, metavar="NUMBER", help=text)
     add_study_outputs(parser)
     add_pair_inputs(parser)
     add_settings(parser, [SETTINGS["device"], *(MOSAIC_SETTINGS[name] for name in _FOR_MOSAICS)])

@@ -14,7 +14,7 @@ from .terminal import exit_code, run_job
 _OUTPUTS = {
     "corrected": ("--output", "V.nii.gz", "The corrected series, interpolated once: .nii.gz, .nii or .seq.nrrd."),
     "table": ("--table", "M.tsv", "Each frame's six parameters, framewise displacement and verdict."),
-    "transforms": ("--transforms", "FOLDER", "For frame0000.h5 and so on: from the output's grid to each frame."),
+    "transforms": ("--transforms", "FOLDER", "A folder for each frame's transform, named frame0000.h5 and so on."),
     "report": ("--report", "R.html", "A report with the motion plot. R.json is written beside it."),
     "dicom_series": ("--dicom-series", "FOLDER", "The corrected series as DICOM. The inputs must be DICOM."),
 }

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from ..jobs.arguments import CHOICES, OPTIONAL_FILES
 from ..registration.options import SETTINGS, Options
-from .flags import add_choices, add_overwrite, add_settings, add_title, flag, given, path
+from .flags import add_choices, add_overwrite, add_pair, add_settings, add_title, flag, given, path
 from .terminal import exit_code, run_job
 
 _OUTPUTS = {
@@ -25,8 +25,7 @@ _OUTPUTS = {
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FIXED MOVING --transform T.h5 [--output V.nii.gz] [options]"
-    parser.add_argument("fixed", metavar="FIXED", type=path, help="A DICOM folder or file, NRRD, NIfTI or MetaImage.")
-    parser.add_argument("moving", metavar="MOVING", type=path, help="The volume to align to FIXED.")
+    add_pair(parser)
     add_overwrite(parser)
     outputs = parser.add_argument_group("outputs")
     for role, (name, metavar, text) in _OUTPUTS.items():

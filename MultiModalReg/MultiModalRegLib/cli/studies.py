@@ -22,8 +22,8 @@ _OUTPUTS = {"plot": ".svg", "table": ".csv"}
 
 
 def add_study_outputs(parser: ArgumentParser) -> None:
-    parser.add_argument("--plot", metavar="P.svg", type=path, help="The plot.")
-    parser.add_argument("--table", metavar="T.csv", type=path, help="All the numbers.")
+    parser.add_argument("--plot", metavar="P.svg", type=path, help="Write the study's plot to this SVG file.")
+    parser.add_argument("--table", metavar="T.csv", type=path, help="Write the study's numbers to this CSV file.")
     add_overwrite(parser)
 
 

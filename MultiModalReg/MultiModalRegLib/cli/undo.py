@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from .flags import add_overwrite, given, path
+from .flags import add_overwrite, add_pair, given, path
 from .studies import REGIONS, add_pair_inputs, read_pair
 from .terminal import OK, progress_bar, say
 
@@ -12,11 +12,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     ways = parser.add_subparsers(dest="way", required=True, metavar="pack|unpack")
     pack = ways.add_parser("pack", help="Scale two volumes to bytes, and cut them to their masks.", allow_abbrev=False)
     unpack = ways.add_parser("unpack", help="Write a file's two volumes in another format.", allow_abbrev=False)
-    pack.add_argument("--output", metavar="PAIR.undo", type=path, required=True, help="The UNDO file.")
-    unpack.add_argument("pair", metavar="PAIR.undo", type=path, help="The UNDO file.")
+    pack.add_argument("--output", metavar="PAIR.undo", type=path, required=True, help="The UNDO file to write.")
+    unpack.add_argument("pair", metavar="PAIR.undo", type=path, help="The UNDO file to read.")
     for role in ("fixed", "moving"):
-        pack.add_argument(role, metavar=role.upper(), type=path, help="A DICOM folder, NRRD, NIfTI or MetaImage.")
-        unpack.add_argument(f"--{role}", metavar="V.nrrd", type=path, required=True, help=f"For the {role} volume.")
+        text = f"The file to write the {role} volume to."
+        unpack.add_argument(f"--{role}", metavar="V.nrrd", type=path, required=True, help=text)
+    add_pair(pack)
     add_pair_inputs(pack)
     for way in (pack, unpack):
         add_overwrite(way)

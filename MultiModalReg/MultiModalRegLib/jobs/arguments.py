@@ -8,17 +8,17 @@ from ..registration.settings import CheckedOptions, option
 MASKS = {
     "fixed_mask": "Only the non-zero region of this volume counts in the fixed scan.",
     "moving_mask": "Only the non-zero region of this volume counts in the moving scan.",
-    "rigidity_mask": "For deformable: the non-zero regions of this volume, in the fixed scan, do not bend.",
+    "rigidity_mask": "For the deformable model: the non-zero regions of this volume, in the fixed scan, do not bend.",
 }
 EXCLUSIONS = {
     "fixed_exclude": "The non-zero region of this volume, such as an implant, does not count in the fixed scan.",
-    "moving_exclude": "The non-zero region of this volume does not count in the moving scan.",
+    "moving_exclude": "The non-zero region of this volume, such as an implant, does not count in the moving scan.",
 }
 EVIDENCE = {
     "fixed_landmarks": "Points in the fixed scan, to measure the error by. They can lower the verdict.",
-    "moving_landmarks": "The matching points in the moving scan: with the same labels, or else in the same order.",
+    "moving_landmarks": "The points in the moving scan that match --fixed-landmarks, by label or else by order.",
     "fixed_labels": "A label map, segmentation or RTSTRUCT of the fixed scan, for Dice and surface distances.",
-    "moving_labels": "The matching structures of the moving scan: with the same names, or else the same values.",
+    "moving_labels": "The structures of the moving scan that match --fixed-labels, by name or else by value.",
 }
 OPTIONAL_FILES = {
     **MASKS,
@@ -45,13 +45,19 @@ def structures_help(role: str) -> str:
     )
 
 
+def series_help(scan: str) -> str:
+    return f"Which volume of a DICOM folder is {scan}: a key that the command series lists, or a series' UID."
+
+
+_SCAN = "a DICOM folder, file or archive, or a volume file such as NIfTI, NRRD or MetaImage"
+PAIR = {"fixed": f"The scan that stays in place: {_SCAN}.", "moving": f"The scan to align to FIXED: {_SCAN}."}
 STRUCTURES = {f"{role}_structure": role for role in (*MASKS, *EXCLUSIONS)}
 """The choices that name structures in a mask's file, and that file's role."""
 CHOICES = {
-    "fixed_series": ("KEY", "Which volume of a DICOM folder is fixed: a key that the command series lists, or a UID."),
-    "moving_series": ("KEY", "Which volume of a DICOM folder is moving."),
+    "fixed_series": ("KEY", series_help("the fixed scan")),
+    "moving_series": ("KEY", series_help("the moving scan")),
     **{name: ("NAMES", structures_help(role)) for name, role in STRUCTURES.items()},
-    "coordinates": ("RAS|LPS", "The axes of point files that do not name their own. A contradiction is refused."),
+    "coordinates": ("RAS|LPS", "The axes of point files that do not name their own, such as a CSV of x, y and z."),
 }
 EVALUATION_CHOICES = {
     name: CHOICES[name] for name in ("fixed_series", "moving_series", "fixed_mask_structure", "coordinates")

@@ -57,7 +57,7 @@ class Options(CheckedOptions):
     metric: str = option(
         "auto",
         "Metric",
-        "auto decides from the images; "
+        "How the match is measured. auto decides from the images; "
         + "; ".join(f"{name} is {each.meaning}" for name, each in METRICS.items())
         + ".",
         choices=("auto", *METRICS),
@@ -86,20 +86,21 @@ class Options(CheckedOptions):
     node_spacing: str | float = option(
         "auto",
         "Node spacing",
-        "For deformable: the distance between the finest grid's nodes, in mm. auto is about 1/22 of the smaller scan.",
+        "For the deformable model: the distance between the finest grid's nodes, in mm. auto is two voxels for one "
+        "contrast or two subjects, four for two contrasts, and more for large scans, PET and ultrasound.",
         choices=("auto",),
         limits=(0.001, 10000),
     )
     stiffness: float = option(
         1.0,
         "Stiffness",
-        "For deformable: how strongly bending is resisted. Higher is smoother.",
+        "For the deformable model: how strongly bending is resisted, from 0.01 to 100. Higher is smoother.",
         limits=(0.01, 100),
     )
     bone: str = option(
         "free",
         "Bone",
-        "For deformable: rigid keeps the bone of a CT from bending.",
+        "For the deformable model: rigid keeps the bone of a CT from bending.",
         choices=("free", "rigid"),
     )
     fixed_modality: str = _modality("fixed")
@@ -109,7 +110,7 @@ class Options(CheckedOptions):
     device: str = option(
         "auto",
         "Device",
-        "auto takes a usable NVIDIA GPU, else the CPU.",
+        "Where to compute. auto takes a usable NVIDIA GPU, else the CPU.",
         choices=("auto", "cpu", "cuda"),
     )
 
