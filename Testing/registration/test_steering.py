@@ -1,6 +1,7 @@
 """What users can tell a registration: modalities, landmarks, bounds and any transform as the start."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -139,3 +140,12 @@ def test_interpolated_slices_are_mentioned():
     voxels[1:-1:2] = (voxels[:-2:2] + voxels[2::2]) / 2
     assert said(mmr.register(scan("ct"), replace(scan("mr", 1), array=voxels)), "moving scan's slices are interpolated")
     assert not said(mmr.register(scan("ct"), scan("mr", 1)), "interpolated")
+
+
+@pytest.mark.parametrize(("uid", "shared"), [("1.2.3", True), ("1.2.4", False)])
+def test_a_shared_frame_of_reference_is_mentioned(uid, shared):
+    def series(contrast, uid):
+        return replace(scan(contrast), source=SimpleNamespace(tags={"FrameOfReferenceUID": uid}))
+
+    result = mmr.register(series("ct", "1.2.3"), series("pet", uid), search="local")
+    assert said(result, "share a frame of reference") == shared
