@@ -45,13 +45,6 @@ _KINDS = {"CT": "CT", "MR": "MR", "PT": "PET", "US": "ultrasound"}
 def fit_findings(pair: Pair, fit: LinearFit, start: str) -> Iterator[Finding]:
     """What the images say. ``start`` names the starting pose."""
     overlap, match, choice = fit.overlap, fit.match, fit.match.choice
-    if overlap < THRESHOLDS.least_overlap:
-        yield (
-            Verdict.FAILED,
-            f"The scans hardly overlap: {overlap:.0%} of the smaller one is covered. "
-            "If they show the same anatomy, give landmarks or an initial transform.",
-        )
-        return
     by_chance = match.strength < (THRESHOLDS.clear_strength if choice.guessed else THRESHOLDS.least_strength)
     if choice.mirrored:
         yield (
@@ -59,6 +52,13 @@ def fit_findings(pair: Pair, fit: LinearFit, start: str) -> Iterator[Finding]:
             "A mirror image of the moving scan fits clearly better. Are left and right swapped in one of the headers? "
             "Compare a one-sided feature in both scans.",
         )
+    if overlap < THRESHOLDS.least_overlap:
+        yield (
+            Verdict.FAILED,
+            f"The scans hardly overlap: {overlap:.0%} of the smaller one is covered. "
+            "If they show the same anatomy, give landmarks or an initial transform.",
+        )
+        return
     if overlap < THRESHOLDS.fair_overlap:
         yield (
             Verdict.CHECK,
@@ -106,7 +106,8 @@ def _looks_like_two_subjects(recipe: Recipe, match: Match) -> bool:
     structural = not {recipe.fixed_modality, recipe.moving_modality} & {"PT", "NM", "US"}
     if not (recipe.same_subject and structural) or recipe.ambiguity or match.choice.mirrored:
         return False
-    if match.detail < THRESHOLDS.least_detail:
+    # Two kinds of scan share less detail anyway.
+    if match.detail < THRESHOLDS.least_detail and recipe.fixed_modality == recipe.moving_modality:
         return match.choice.mirror_margin < 2 * THRESHOLDS.asymmetry
     return match.choice.mirror_margin < THRESHOLDS.asymmetry and not (recipe.deformable and recipe.detailed)
 

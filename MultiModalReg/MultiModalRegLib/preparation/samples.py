@@ -10,7 +10,6 @@ import numpy as np
 from ..compute import Buffer, Workspace
 from ..compute.source import constant, record, rows, struct
 from ..geometry.matrices import map_points
-from ..geometry.morphology import dilated
 from .pyramid import Level
 
 
@@ -48,8 +47,7 @@ class SamplingDensity:
             return
         # Flat regions still anchor the histogram, but an empty background must not take most of the samples.
         typical = np.square(contrast, dtype=np.float64).sum() / contrast.sum()
-        structure = np.minimum(contrast / typical, 0.6)
-        weights = present * (np.where(dilated(dilated(structure > 0.2)), 0.1, 0.03) + structure)
+        weights = present * (0.1 + np.minimum(contrast / typical, 0.6))
         self._cells = np.flatnonzero(present)
         self._shape = present.shape
         self._cumulative = np.cumsum(weights, dtype=np.float64) / weights.sum(dtype=np.float64)

@@ -78,10 +78,10 @@ class Choice:
     index: int
     held: bool
     """Whether the result must stay near the start, since the images give too little reason to leave it."""
-    rival: int | None
-    """Another pose that fits almost as well, or better."""
+    rivals: tuple[int, ...]
+    """Other poses that fit almost as well or better, from the best on."""
     margin: float
-    """The chosen score less the rival's; infinite without one."""
+    """The chosen score less the first rival's; infinite without one."""
     mirror_margin: float
     """The best proper pose's score less the best mirror image's, which shows what a wrong match can score."""
     mirrored: bool
@@ -90,6 +90,10 @@ class Choice:
     """Whether a quite different pose fits as well, with nothing but chance to decide between them."""
     decisive: bool
     """Whether a wider search could not change the choice."""
+
+    @property
+    def rival(self) -> int | None:
+        return next(iter(self.rivals), None)
 
 
 THRESHOLDS = ChoiceThresholds()
@@ -116,10 +120,13 @@ def select_pose(candidates: Candidates, thresholds: ChoiceThresholds = THRESHOLD
         share = thresholds.leaving_share + doubt * (1 - thresholds.leaving_share)
         convincing = home is None or _gain(candidates, best, home) >= share * leaving
         # A small field finds chance matches, and a chance match is rarely far ahead of the next one.
-        convincing &= not doubt or lead(best, _rival(candidates, best, thresholds)) >= doubt * leaving
+        convincing &= all(
+            lead(best, other) >= doubt * leaving for other in _rivals(candidates, best, thresholds) if doubt
+        )
         held = not convincing
     chosen = home if held and home is not None else best
-    rival = _rival(candidates, chosen, thresholds)
+    rivals = _rivals(candidates, chosen, thresholds)
+    rival = next(iter(rivals), None)
     distant = best_of(scores, proper & (candidates.distances_mm[chosen] > candidates.radius_mm / 2))
     mirror_margin = lead(best_of(scores, proper) or 0, best_of(scores, ~proper))
     # An aligned header decides among the matches of a small field, and among equal ones such as vertebrae.
@@ -132,7 +139,7 @@ def select_pose(candidates: Candidates, thresholds: ChoiceThresholds = THRESHOLD
     return Choice(
         index=chosen,
         held=bool(held and rival is not None and (ambiguity > 0 or chosen != best)),
-        rival=rival,
+        rivals=rivals,
         margin=lead(chosen, rival),
         mirror_margin=mirror_margin,
         mirrored=mirror_margin
@@ -149,15 +156,19 @@ def _gain(candidates: Candidates, index: int, home: int) -> float:
     return float(candidates.scores[index] - candidates.scores[home] - reward)
 
 
-def _rival(candidates: Candidates, index: int, thresholds: ChoiceThresholds) -> int | None:
-    """The best distinct pose that the given one does not clearly beat."""
+def _rivals(candidates: Candidates, index: int, thresholds: ChoiceThresholds) -> tuple[int, ...]:
+    """The distinct poses that the given one does not clearly beat, from the best on."""
     scores, ambiguity, distances_mm = candidates.scores, candidates.ambiguity, candidates.distances_mm[index]
     close_share = np.interp(ambiguity, [0, 1], [thresholds.neighbour_share, 1])
     shares = np.interp(distances_mm / candidates.radius_mm, thresholds.neighbour_radii, [close_share, 1])
     unbeaten = scores[index] - scores < shares * thresholds.margin * (1 + ambiguity)
+    if not candidates.upright[index]:
+        # Among all orientations, chance has many more tries.
+        unbeaten |= (distances_mm > candidates.radius_mm / 2) & (scores[index] - scores < thresholds.decisive_margin)
     if candidates.comparable_gaps:
         unbeaten |= np.exp(scores[index]) - np.exp(scores) < shares * thresholds.gap
-    return best_of(scores, ~candidates.mirrored & unbeaten & (distances_mm > candidates.same_mm))
+    found = np.flatnonzero(~candidates.mirrored & unbeaten & (distances_mm > candidates.same_mm))
+    return tuple(found[np.argsort(-scores[found], kind="stable")].tolist())
 
 
 def best_of(scores: np.ndarray, among: np.ndarray) -> int | None:

@@ -86,7 +86,9 @@ def _optimised(prior: Prior, stage: SearchStage, poses: np.ndarray) -> tuple[np.
     """The optima that poses lead to, their evidence and their overlaps."""
     pair = prior.pair
     level = max(pair.coarsest - stage.finer, 0)
-    optima = pair.optimise(poses, stage.measure, level, stage.samples, stage.steps, scaled=pair.recipe.scaled)
+    # The coarsest level's blur biases a free scale by a tenth. There the starts vary it instead.
+    scaled = pair.recipe.scaled and stage.finer > 0
+    optima = pair.optimise(poses, stage.measure, level, stage.samples, stage.steps, scaled=scaled)
     evidence = stage.measure.evidence(optima.values, optima.overlaps, stage.samples) * prior.bounds.admit(optima.poses)
     if pair.recipe.scaled:
         evidence *= np.exp(-prior.strain_costs(optima.poses))

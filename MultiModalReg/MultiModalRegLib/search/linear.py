@@ -26,7 +26,7 @@ class Match:
     """What the search found, before refinement."""
 
     pose: np.ndarray
-    rival: np.ndarray | None
+    rivals: np.ndarray
     strength: float
     """The local measure at the pose, as a multiple of what it is at wrong poses nearby."""
     detail: float
@@ -34,6 +34,10 @@ class Match:
     same_mm: float
     """Poses within this distance are one match."""
     choice: Choice
+
+    @property
+    def rival(self) -> np.ndarray | None:
+        return self.rivals[0] if len(self.rivals) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +72,7 @@ def align(prior: Prior, context: Pair | None, report: Progress) -> LinearFit:
     cell_mm = max(level_mm, pair.fixed.scan.spacing_mm, pair.moving.scan.spacing_mm)
     if pair.distances_mm(fit.pose, automatic.pose) <= _AGREEING_CELLS * cell_mm:
         return fit
-    match = replace(match, rival=automatic.pose, choice=replace(match.choice, margin=-np.inf, held=False))
+    match = replace(match, rivals=automatic.pose[None], choice=replace(match.choice, margin=-np.inf, held=False))
     return replace(fit, match=match, disputed_by=automatic.metric)
 
 
@@ -80,8 +84,7 @@ def _guided(prior: Prior, context: Pair, report: Progress) -> tuple[Prior, np.nd
         poses = search(wider, context.recipe.efforts[-1], report, rough=True)
         return prior, pair.pose_of(context.fixed_to_moving(poses))
     whole = find_match(wider, report)
-    found = [whole.pose] if whole.rival is None else [whole.pose, whole.rival]
-    poses = pair.pose_of(context.fixed_to_moving(np.array(found)))
+    poses = pair.pose_of(context.fixed_to_moving(np.concatenate([whole.pose[None], whole.rivals])))
     if whole.choice.guessed or prior.bounds.active:
         return prior, poses
     return Prior(pair, prior.unscaled(poses[0]), firm=True), np.concatenate([prior.start[None], poses])
@@ -107,11 +110,11 @@ def find_match(prior: Prior, report: Progress, hints: np.ndarray | None = None) 
 def _chosen(prior: Prior, finalists: Scored, rng: np.random.Generator) -> Match:
     candidates = candidates_of(prior, finalists)
     choice = select_pose(candidates)
-    pose, rival = finalists.poses[choice.index], None if choice.rival is None else finalists.poses[choice.rival]
+    pose, rivals = finalists.poses[choice.index], finalists.poses[list(choice.rivals)]
     value, fine_value = finalists.values[choice.index], finalists.fine_values[choice.index]
     floor = prior.pair.recipe.scoring_measure.chance
     detail = float((fine_value - floor) / max(value - floor, 1e-6))
-    return Match(pose, rival, float(value / chance_near(prior.pair, pose, rng)), detail, candidates.same_mm, choice)
+    return Match(pose, rivals, float(value / chance_near(prior.pair, pose, rng)), detail, candidates.same_mm, choice)
 
 
 def _settled(match: Match) -> bool:
@@ -143,6 +146,6 @@ def _fit(prior: Prior, match: Match, metric: str, report: Progress) -> LinearFit
     pose = prior.restrained(fine.pose) if match.choice.held else fine.pose
     reached = prior.bounds.reached(pose)
     pose = prior.bounds.best_within(pose, fine.measure)
-    if match.rival is not None and pair.distances_mm(match.rival, pose) <= match.same_mm and not reached:
-        match = replace(match, rival=None)
+    # Refinement may have led to where a rival was.
+    match = replace(match, rivals=match.rivals[pair.distances_mm(match.rivals, pose) > match.same_mm])
     return LinearFit(pose, match, name, fine.measure, fine.score, pair.overlap(pose), fine.stages, affine, reached)

@@ -21,8 +21,8 @@ class RefinementStep:
 
 
 _COARSER = RefinementStep(1 << 16, 30, 48, 0.02)
-# With fewer samples their noise shows in the result. More steps only creep along a ridge, well within that noise.
-_FINEST = RefinementStep(1 << 18, 10, 24, 0.008)
+# With fewer samples their noise shows in the result.
+_FINEST = RefinementStep(1 << 18, 24, 32, 0.008)
 _RESTARTS, _RESTART_SPREAD = 11, 0.12
 
 
@@ -48,15 +48,11 @@ def refine(pair: Pair, pose: np.ndarray, measure: Measure, affine: bool, first: 
     """Optimise at each level from ``first`` down to the finest."""
     # Two subjects share no detail as fine as their voxels.
     stages, last = [], 0 if pair.recipe.same_subject else max(first - 1, 0)
-    coarser_mm = max(pair.resolutions_mm[0], pair.fixed.scan.spacing_mm, pair.moving.scan.spacing_mm)
     for level in range(first, last - 1, -1):
         report(1 - (level + 1) / (first + 1), "Refining")
         step = _COARSER if level else _FINEST
-        tolerance = step.tolerance * max(coarser_mm / pair.resolutions_mm[level], 1)
-        # The first level has the farthest to go.
-        limits = _COARSER if level == first else step
-        steps = limits.affine_steps if affine else limits.rigid_steps
-        optima = pair.optimise(pose[None], measure, level, step.samples, steps, tolerance=tolerance, affine=affine)
+        steps = step.affine_steps if affine else step.rigid_steps
+        optima = pair.optimise(pose[None], measure, level, step.samples, steps, tolerance=step.tolerance, affine=affine)
         drift_mm, pose = float(pair.distances_mm(optima.poses[0], pose)), optima.poses[0]
         assert optima.histories is not None
         values = optima.histories[0, : optima.steps[0]].tolist()

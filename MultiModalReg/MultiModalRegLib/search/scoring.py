@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..geometry.matrices import affine
 from .choice import Candidates, best_of
 from .multistart import best_distinct
 from .pair import Pair
@@ -76,6 +77,8 @@ def score_finalists(
 def _probes(pair: Pair, leader: np.ndarray, best: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Around the leader, and symmetric to it. If the best pose of all is a mirror image, symmetric to that too."""
     around = perturbed(pair, leader, rng, count, SCHEDULE.probe_spread)
+    if pair.recipe.scaled:
+        around = around @ affine(np.exp(rng.normal(0, SCHEDULE.probe_spread / 2, (count, 1, 1))) * np.eye(3))
     # Some begin on the coarsest level, whose wide basins lead to optima that the others would have to hit by luck.
     wide = np.concatenate(
         [*(symmetric_poses(pair, pose) for pose in np.unique([leader, best], axis=0)), around[: count // 4]]
