@@ -12,11 +12,23 @@ from slicer.ScriptedLoadableModule import (
 
 from MultiModalRegLib.scene import SceneLogic
 
-_HELP = """
+_RECIPES = "https://example.org/SlicerMultiModalReg/blob/main/docs/recipes.md"
+_HELP = f"""
 <p>Aligns PET, CT, MR and ultrasound volumes from any starting pose, on the CPU or an NVIDIA GPU.</p>
 <p>Choose the <b>fixed</b> and the <b>moving</b> volume and click <b>Apply</b>. To try it, click
 <b>Load sample data</b> first. The slice views then show the fixed volume in green and the moving one in magenta.
 <b>Before</b> puts the moving volume back. Its voxels are never changed.</p>
+<p>The recipes in <a href="{_RECIPES}">docs/recipes.md</a> go through these tasks step by step:</p>
+<ul>
+<li><b>Fuse PET or MR with a planning CT.</b> The CT is fixed. <i>Structures and dose</i> carries contours.</li>
+<li><b>Compare a follow-up scan.</b> Choose the <i>deformable</i> model if the anatomy has changed.</li>
+<li><b>Align a brain with a template.</b> Choose <i>deformable</i>, and <i>different</i> subjects.</li>
+<li><b>Correct motion.</b> Choose the sequence's volume as moving, and no fixed volume.</li>
+<li><b>Align MR and ultrasound.</b> Start from the tracker's pose, or from three pairs of landmarks.</li>
+<li><b>Stitch an ultrasound mosaic.</b> Use the tab <i>Mosaic</i>.</li>
+<li><b>Register a cohort.</b> List the cases in a table, and run the command <code>batch</code>.</li>
+<li><b>The verdict is "check".</b> Read the reasons, and look at <i>Error map</i> and <i>Worst place</i>.</li>
+</ul>
 <p>The verdict says how far to trust a result: <i>good</i>, <i>check</i> or <i>failed</i>. A failed result is applied
 only if you ask. Look at the fusion in any case: this is research software, not a medical device.</p>
 <p>In the Python console: <code>from MultiModalReg import MultiModalRegLogic</code>, then

@@ -22,6 +22,7 @@ def test_console_examples(session, scene, application, capsys):
         exec(example, console)
     assert "Sample PET to Sample CT (rigid) True" in capsys.readouterr().out
     assert console["errors"].before_mm.mean() > 50 and console["errors"].after_mm.mean() < 1.5
+    assert console["contours_on_pet"].GetSegmentation().GetNthSegment(0).GetName() == "Implant"
     assert not console["inverse_node"].IsLinear()
     assert console["frames"].verdicts == ("good", "good")
 

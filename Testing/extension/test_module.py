@@ -30,6 +30,10 @@ del sys.modules["ziglang"], sys.modules["platformdirs"]
 tab.bar.apply_button.click()
 desktop.wait_until(lambda: not tab.bar.busy)
 assert tab.result.verdict.text == "Good", tab.bar.status.text
+for button in (tab.result.views.error_map, tab.checks.check_button):
+    button.click()
+    desktop.wait_until(lambda: not tab.bar.busy)
+assert tab.result.views.error_map.checked and tab.checks.verdict.text == "Good", tab.bar.status.text
 desktop.close_module(widget)
 session.close()
 """

@@ -62,6 +62,19 @@ def test_steering_reaches_the_engine_and_its_points_check_nothing(tab, scene, tw
     assert tab.start.initial.value is None and tab.start.points[1].value is None
 
 
+@pytest.mark.parametrize("view", ["before", "after"])
+def test_landmarks_that_stayed_behind_are_asked_about_once(tab, scene, twin, volumes, oracle, view):
+    own = twin.anatomy(volumes[1])
+    run(tab)
+    points = mrml.point_list(scene, own if view == "before" else mrml.shown(volumes[1], own))
+    pick_both(tab.start.points, [mrml.point_list(scene, twin.anatomy(volumes[0])), points])
+    assert "has not moved with" in tab.bar.status.text and not tab.bar.apply_button.enabled
+    run(tab, getattr(tab.start, f"{view}_button"))
+    for _ in range(2):
+        run(tab)
+        assert np.allclose(oracle.calls[-1].landmarks[1], own) and not tab.start.after_button.visible
+
+
 def test_apply_refines_a_correction_with_the_real_engine(tab, scene, nodes, pair):
     choose(tab, *nodes)
     tab.settings["max_shift_mm"].widget.setEditText("0")

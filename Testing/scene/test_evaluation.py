@@ -45,3 +45,25 @@ def test_landmarks_lower_a_results_verdict_in_its_report(logic, scene, twin, tmp
     logic.evaluate(node, landmarks=points).write_report(tmp_path / "r.html")
     data = json.loads((tmp_path / "r.json").read_text())
     assert (data["verdict"], list(data["inputs"])) == ("check", ["fixed", "moving"])
+
+
+@pytest.mark.usefixtures("oracle")
+def test_another_tools_transform_is_checked_while_ours_is_applied(logic, scene, twin):
+    fixed, moving = twin(), twin(1)
+    points = [mrml.point_list(scene, twin.anatomy(volume)) for volume in (fixed, moving)]
+    logic.register(fixed, moving, followers=points[1:])
+    theirs = mrml.linear_node(scene, np.linalg.inv(mrml.motion(1)))
+    assert logic.evaluate(theirs, fixed, moving, landmarks=points).evaluation.landmarks.max_mm < 1e-6
+
+
+@pytest.mark.usefixtures("oracle")
+@pytest.mark.parametrize("shown", ["forward", "backward", "neither"])
+def test_two_exact_results_are_consistent_whichever_is_displayed(logic, twin, shown):
+    fixed, moving, runs = twin(), twin(1), {}
+    for name, volumes in (("forward", (fixed, moving)), ("backward", (moving, fixed))):
+        runs[name] = logic.register(*volumes)
+        runs[name].put_back()
+    if shown in runs:
+        runs[shown].apply()
+    found = logic.evaluate(runs["forward"], backward=runs["backward"].transform_node).evaluation
+    assert found.inverse_consistency.independent and found.inverse_consistency.max_mm < 1e-6

@@ -80,6 +80,13 @@ def test_bare_segmentation_means_all_segments_and_inside_out_box_excludes(logic,
     assert np.array_equal(marked(call.moving_mask, call.moving), LABELS != 1)
 
 
+def test_several_segments_by_name_in_any_case(session, logic, twin, oracle):
+    fixed, labels = twin(), LABELS + 3 * (np.indices(LABELS.shape)[0] == 0)
+    parts = mrml.segmentation_node(session, labels, mrml.ijk_to_ras(fixed))
+    logic.register(fixed, twin(1), fixed_mask=Mask(parts, ["part 1", "Part 3"]))
+    assert np.array_equal(marked(oracle.calls[0].fixed_mask, oracle.calls[0].fixed), labels % 2 == 1)
+
+
 def test_surface_segment_is_converted_without_changing_it(logic, scene, twin, oracle):
     sphere = vtkSphereSource(radius=30, theta_resolution=40, phi_resolution=40)
     sphere.Update()

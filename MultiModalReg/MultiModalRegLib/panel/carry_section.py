@@ -37,8 +37,8 @@ class CarrySection:
         self.widget, form = section("Structures and dose", "Carry them through the result, onto the other volume.")
         tip = "A segmentation, as Slicer loads an RTSTRUCT or a SEG, or a dose volume. It stays as it is."
         self.node = fields.add(form, "Carry", NodeField(fields, "carry.node", CARRIED_CLASSES, tip, subclasses=False))
-        self.direction = fields.add(form, _DIRECTION.label, SettingField(fields, _DIRECTION, "carry"))
-        self.format = fields.add(form, _FORMAT.label, SettingField(fields, _FORMAT, "carry"))
+        self.direction = fields.add_setting(form, SettingField(fields, _DIRECTION, "carry"))
+        self.format = fields.add_setting(form, SettingField(fields, _FORMAT, "carry"))
         self.status = text_label()
         self.add_button = bar.button("Add to scene", "Add a copy on the other volume's grid.", self._carry, self.status)
         self.export_button = bar.button(

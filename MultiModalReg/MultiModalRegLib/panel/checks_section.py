@@ -46,7 +46,7 @@ class ChecksSection:
         tip = "Any transform that aligns the moving volume with the fixed one, also another tool's."
         self.transform = fields.add(form, "Transform", NodeField(fields, "checks.transform", _TRANSFORMS, tip))
         self.transform.widget.noneDisplay = "The result above"
-        tip = "Points in the {} volume. They pair by label if both lists have the same labels, and else by order."
+        tip = "Points in the {} volume, as in the Before view unless they follow it. They pair by label or order."
         self.points = [
             fields.add(form, f"{side.capitalize()} points", PointsField(fields, f"{side}_landmarks", tip.format(side)))
             for side in _SIDES
@@ -62,7 +62,7 @@ class ChecksSection:
         ]
         tip = "For inverse consistency: a second registration, made with fixed and moving swapped."
         self.backward = fields.add(form, "Backward", NodeField(fields, "checks.backward", _TRANSFORMS, tip))
-        self.tolerance = fields.add(form, _TOLERANCE.label, SettingField(fields, _TOLERANCE, "checks"))
+        self.tolerance = fields.add_setting(form, SettingField(fields, _TOLERANCE, "checks"))
         self.status, self.verdict, self.reasons, self.figures = (text_label() for _ in range(4))
         self.check_button = bar.button(
             "Check",

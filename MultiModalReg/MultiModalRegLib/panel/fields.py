@@ -41,6 +41,9 @@ class Fields:
         form.addRow(f"{label}:", field.widget)
         return self.keep(field)
 
+    def add_setting(self, form: Widget, field: "SettingField") -> "SettingField":
+        return self.add(form, field.label, field)
+
     def keep(self, field: F) -> F:
         """For a field that the caller lays out."""
         self._fields.append(field)
@@ -191,6 +194,8 @@ class SettingField(ParameterField):
         widget = qt.QComboBox() if setting.choices else qt.QDoubleSpinBox()
         super().__init__(fields, f"{prefix}.{setting.name}", widget, setting.help)
         self.setting = setting
+        unit = setting.name.rpartition("_")[2]
+        self.label = setting.label + f" ({unit})" * (unit in ("mm", "degrees"))
         if setting.choices:
             widget.editable = setting.limits is not None
             widget.insertPolicy = qt.QComboBox.NoInsert

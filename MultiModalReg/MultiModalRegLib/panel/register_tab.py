@@ -33,7 +33,8 @@ _MASKS = {
     "rigidity_mask": "For deformable: this region of the fixed volume, such as a bone, does not bend.",
 }
 _REFINES = (
-    "Apply refines from the pose on display, and so keeps a correction by hand. To search afresh, click Before first."
+    "Apply refines from the pose on display, and so keeps a correction by hand. "
+    "To search afresh, click Before, or set Search to global."
 )
 _MAIN_SETTINGS = ("model", "subjects")
 _FIRST_ADVANCED = ("fixed_modality", "moving_modality")
@@ -48,7 +49,7 @@ class RegisterTab:
         self.settings = {name: SettingField(fields, setting) for name, setting in SETTINGS.items()}
         self.result = ResultBox(logic, fields, bar, self._try_rival, lambda node: self.checks.save_report(node))
         self._inputs = self._input_form()
-        self.start = StartSection(fields, self.settings)
+        self.start = StartSection(logic, fields, bar, self.moving, self.settings)
         self.checks = ChecksSection(logic, fields, bar, self.result, self._volumes, self.settings["device"])
         self.carry = CarrySection(logic, fields, bar, self.result.chosen, self.settings["device"])
         self.sections = [
@@ -132,7 +133,7 @@ class RegisterTab:
         widget, form = section("Advanced", "The defaults suit most scans.")
         for name in dict.fromkeys([*_FIRST_ADVANCED, *self.settings]):
             if name not in (*_MAIN_SETTINGS, *START_SETTINGS):
-                self.fields.add(form, SETTINGS[name].label, self.settings[name])
+                self.fields.add_setting(form, self.settings[name])
         self.reset_button = self.bar.button(
             "Reset settings",
             "Return everything but the chosen volumes to its default.",
@@ -164,8 +165,9 @@ class RegisterTab:
     def _arguments(self) -> dict[str, Any]:
         values: dict[str, Any] = {name: field.value for name, field in self.settings.items()}
         values |= {name: field.value for name, field in self.masks.items() if name != "rigidity_mask" or self._bends}
-        values |= self.start.arguments(*self._volumes(), self._all_frames)
-        return values | {"followers": self.followers.value, "output": None if self._all_frames else self.output.value}
+        values |= self.start.arguments(self.fixed.value, self._all_frames)
+        followers = [*self.followers.value, *self.start.followers(self._all_frames)]
+        return values | {"followers": followers, "output": None if self._all_frames else self.output.value}
 
     def _outlook(self) -> tuple[str, str]:
         """Why Apply is not possible, and what it will do that the user might not expect."""
@@ -180,14 +182,14 @@ class RegisterTab:
         if frames:
             goal = "their mean pose" if fixed is None else "the one on display" if fixed is moving else quoted(fixed)
             return "", f"Apply aligns all frames with {goal}."
-        return "", _REFINES if request.corrected else ""
+        return "", _REFINES if request.corrected and request.options.search != "global" else ""
 
     def _show(self) -> None:
         frames = self._all_frames
         self.bar.show(*self._outlook())
         for part in (self.result, self.checks, self.carry):
             part.show()
-        self.start.show(*self._volumes(), frames)
+        self.start.show(self.fixed.value, frames)
         for widget in (self._inputs, *self.sections):
             widget.enabled = not self.bar.busy
         self.frames.widget.enabled = self._in_sequence

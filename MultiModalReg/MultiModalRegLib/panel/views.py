@@ -62,7 +62,8 @@ class ViewControls:
         holds = node is not None and not is_corrected(node)
         mapped = holds and (run is not None or stored_error_map(node) is not None)
         self.error_map.enabled = mapped or self.error_map.checked
-        self.flicker.enabled = None not in self._volumes or self.flicker.checked
+        for box in (self.fusion, self.flicker):
+            box.enabled = None not in self._volumes or box.checked
         self.worst_button.enabled = holds and has_worst_place(node)
         if not self.flicker.checked:
             self._timer.stop()

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from .nodes import Node, ancestors, id_of
-from .placement import FIXED, MOVING, is_applied, is_link
+from .placement import FIXED, is_applied, is_link, result_above
 
 _FOUND = "MultiModalReg.FoundPose"
 """On a result: where it mapped the probes when it was made."""
@@ -41,7 +41,7 @@ def corrected_start(fixed: Node, moving: Node) -> Node:
 
     A correction holds for all later runs, until the volume is put back. Otherwise a change of the model would lose it.
     """
-    result = next((above for above in ancestors(moving) if above.GetNodeReference(MOVING) is moving), None)
+    result = result_above(moving, moving)
     if result is None or result.GetNodeReference(FIXED) is not fixed:
         return None
     if not is_applied(result):

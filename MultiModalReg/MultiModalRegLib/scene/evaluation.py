@@ -72,7 +72,7 @@ class SceneEvaluationJob:
     ) -> None:
         run = node if isinstance(node, SceneRegistration) else None
         node = node if run is None else run.transform_node
-        sides = Sides(_checked_transform(scene, node, "transform"))
+        sides = Sides(_checked_transform(scene, node, "transform"), moving)
         self._result = run.result if run and run.current and fixed is None and moving is None else None
         self._scene, self._name = scene, name_of(node)
         self._subject: Transform | _Recorded = sides.transform
@@ -89,7 +89,7 @@ class SceneEvaluationJob:
         if landmarks is not None:
             self._keywords["landmarks"], self._keywords["landmark_labels"] = paired_points(scene, sides, *landmarks)
         if backward is not None:
-            self._keywords["backward"] = Sides(_checked_transform(scene, backward, "backward transform")).transform
+            self._keywords["backward"] = sides.backward(_checked_transform(scene, backward, "backward transform"))
         self._labels = []
         if labels is not None:
             if labels[0] is labels[1] and labels[0] is not None:

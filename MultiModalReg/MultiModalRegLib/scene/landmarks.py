@@ -57,10 +57,14 @@ def add_landmark_table(scene: Scene, name: str, errors: LandmarkErrors) -> Node:
     return add_table(scene, f"{name} landmarks", {"Landmark": [*errors.labels, "Mean", "Largest"], **numbers})
 
 
+def placed_points(node: Node) -> list[int]:
+    numbers = range(node.GetNumberOfControlPoints())
+    return [n for n in numbers if node.GetNthControlPointPositionStatus(n) == node.PositionDefined]
+
+
 def _points(node: Node, sides: HasSides, side: str) -> np.ndarray:
     """NaN for those that are not placed."""
     points = np.full((node.GetNumberOfControlPoints(), 3), np.nan)
-    placed = [n for n in range(len(points)) if node.GetNthControlPointPositionStatus(n) == node.PositionDefined]
-    if placed:
+    if placed := placed_points(node):
         points[placed] = sides.to_world(node, side)([tuple(node.GetNthControlPointPositionVector(n)) for n in placed])
     return points

@@ -11,14 +11,14 @@ from ..errors import InputError
 from ..geometry.volume import Volume, checked_volume
 from ..jobs.motion_arguments import INTERPOLATION
 from ..transforms.base import Transform
-from . import error_maps, fusion, placement, places
+from . import error_maps, fusion, placement, places, steering
 from .corrections import is_corrected
 from .evaluation import SceneEvaluation, SceneEvaluationJob
 from .inputs import checked_request
 from .landmarks import SceneLandmarkErrors, measure_landmarks
 from .mappings import between, node_of
 from .mosaics import MosaicJob, SceneMosaic, checked_mosaic_request
-from .nodes import Node, Scene, add_node, name_of, quoted
+from .nodes import Node, Scene, add_node, checked_node, name_of, quoted
 from .radiotherapy import Carried, CarryJob
 from .records import Record, read_record
 from .registration import ErrorMapJob, RegistrationJob, SceneRegistration
@@ -141,6 +141,11 @@ class SceneLogic:
         result = self._result(result)
         fixed, moving = (result.GetNodeReference(role) for role in (placement.FIXED, placement.MOVING))
         placement.add_followers(result, placement.checked_followers(self.scene, nodes, fixed, moving))
+
+    def pin(self, result: Node, points: Node) -> None:
+        """Let markups follow a result, if they were placed on its moving volume while that was displayed aligned."""
+        checked_node(self.scene, points, "landmarks", ["vtkMRMLMarkupsNode"], "a markups")
+        steering.pin(points, self._result(result))
 
     def record(self, result: Node) -> Record:
         """The verdict, reasons and options of a result, also from a scene that was saved and loaded."""

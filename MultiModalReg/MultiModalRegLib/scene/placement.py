@@ -129,12 +129,17 @@ def start_parent(moving: Node, role: str = MOVING) -> Node:
     return moving.GetParentTransformNode() if result is None else result.GetNodeReference(BEFORE)
 
 
+def result_above(node: Node, moving: Node) -> Node:
+    """The nearest of a volume's results that a node lies under, if there is one."""
+    return next((above for above in ancestors(node) if above.GetNodeReference(MOVING) is moving), None)
+
+
 def to_moving(node: Node, moving: Node) -> Transform:
     """From the own coordinates of something that belongs to the moving volume to those of that volume.
 
     It has either gone along under one of the volume's results, or stayed where the volume started.
     """
-    along = next((above for above in ancestors(node) if above.GetNodeReference(MOVING) is moving), None)
+    along = result_above(node, moving)
     return between(node.GetParentTransformNode(), start_parent(moving) if along is None else along)
 
 

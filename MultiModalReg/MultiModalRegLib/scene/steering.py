@@ -6,10 +6,10 @@ import numpy as np
 
 from ..errors import InputError
 from ..transforms.base import Transform
-from .landmarks import paired_points
+from .landmarks import paired_points, placed_points
 from .mappings import between
-from .nodes import Node, Scene, checked_node
-from .placement import start_parent, to_moving
+from .nodes import Node, Scene, checked_node, quoted, set_parent
+from .placement import add_followers, applied_result, is_applied, result_above, start_parent, to_moving
 
 
 class _StartingSides:
@@ -42,6 +42,24 @@ def landmarks_of(scene: Scene, landmarks: Any, moving: Node) -> Any:
     if isinstance(landmarks, tuple | list) and len(landmarks) == 2 and any(map(_is_node, landmarks)):
         return paired_points(scene, _StartingSides(moving), *landmarks)[0]
     return landmarks
+
+
+def stayed_behind(points: Node, moving: Node) -> bool:
+    """Whether a result has moved the volume and not the points, which may then have been placed in either view."""
+    return applied_result(moving) is not None and result_above(points, moving) is None
+
+
+def pin(points: Node, result: Node) -> None:
+    """Let markups follow an applied result, and leave them where they are displayed."""
+    if not is_applied(result):
+        raise InputError(
+            f"{quoted(result)} is not applied. Points that lie on the volume as it is now can just follow."
+        )
+    places = {n: tuple(points.GetNthControlPointPositionWorld(n)) for n in placed_points(points)}
+    set_parent(points, result)
+    for number, place in places.items():
+        points.SetNthControlPointPositionWorld(number, *place)
+    add_followers(result, [points])
 
 
 def _is_node(thing: object) -> bool:
