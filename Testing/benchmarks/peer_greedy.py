@@ -5,6 +5,7 @@ mutual information. Linear fits start from matched centres.
 """
 
 import io
+import tempfile
 
 import numpy as np
 import SimpleITK as sitk
@@ -30,7 +31,9 @@ def solve(trial):
     matrix, seconds = linear_fit(trial, trial.answer["model"])
     if trial.answer["model"] != "deformable":
         return mmr.LinearTransform(matrix), seconds
-    field, bending_seconds = _bend(trial.fixed, trial.moving, f"{INFORMATION} -it linear", linear=matrix)
+    with tempfile.NamedTemporaryFile(suffix=".mat") as linear:
+        np.savetxt(linear.name, matrix)
+        field, bending_seconds = _bend(trial.fixed, trial.moving, f"{INFORMATION} -it {linear.name}")
     return matrix @ field, seconds + bending_seconds
 
 
@@ -42,8 +45,8 @@ def linear_fit(trial, model):
     return _run(trial.fixed, trial.moving, flags, np.array, **mask)
 
 
-def _bend(fixed, moving, flags, **inputs):
-    shifts_lps, seconds = _run(fixed, moving, flags, sitk.GetArrayFromImage, **inputs)
+def _bend(fixed, moving, flags):
+    shifts_lps, seconds = _run(fixed, moving, flags, sitk.GetArrayFromImage)
     return mmr.FieldTransform(shifts_lps * FLIP.astype(np.float32), fixed.ijk_to_ras, outside="edge"), seconds
 
 
