@@ -1,19 +1,16 @@
 """The examples in docs/classic.md and docs/studies.md, as they stand there."""
 
-import re
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import pytest
-from Testing.commands import run, write_pair
+from Testing.commands import write_pair
+from Testing.examples import run_examples
 from Testing.fan_views import views_of
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.classic import preset
 from MultiModalRegLib.studies import capture
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize(
@@ -32,11 +29,5 @@ def test_examples_run(page, written, tmp_path, monkeypatch):
     pair, phantom = write_pair(tmp_path), views_of(4, "chain")
     for name, view, truth in zip("abc", phantom.views, phantom.truths, strict=False):
         mmr.write_volume(replace(view, ijk_to_ras=truth.inverse().matrix @ view.ijk_to_ras), f"{name}.nrrd")
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    names = {"fixed": pair.fixed, "moving": pair.moving, "views": phantom.views}
-    for language, text in blocks:
-        if language == "python":
-            exec(text, names)
-        for line in text.splitlines() if not language else ():
-            assert run(line.removeprefix("multimodalreg ") + " --overwrite") == 0
+    run_examples(page, further_flags="--overwrite", fixed=pair.fixed, moving=pair.moving, views=phantom.views)
     assert written <= {path.name for path in tmp_path.iterdir()}

@@ -1,28 +1,15 @@
 """The examples in docs/radiotherapy.md and docs/masks.md, as they stand there."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 import pydicom
-from Testing.commands import run, write_pair
+from Testing.commands import write_pair
+from Testing.examples import run_examples
 from Testing.io import scanner
 from Testing.radiotherapy import objects
 
 import MultiModalRegLib as mmr
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def run_examples(page, **names):
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    Path("ellipses.csv").write_text("".join(text for language, text in blocks if language == "csv"), "utf-8")
-    for language, text in blocks:
-        if language == "python":
-            exec(text, names)
-        for line in text.splitlines() if not language else ():
-            assert run(line.removeprefix("multimodalreg ")) == 0
-    return names
 
 
 def test_carrying_a_plan(tmp_path, monkeypatch):
