@@ -50,10 +50,10 @@ def fusion(picture, session, tab):
 
 
 def breathing_pair():
-    """A synthetic CT, and a second one in which the right diaphragm has moved by 16 mm."""
+    """A synthetic CT, and a second one in which the diaphragm has moved by 16 mm."""
     first, second = (phantom("ct", (190, 144, 196), seed=seed) for seed in range(2))
     places = mmr.LinearTransform(second.ijk_to_ras)(np.stack(np.indices(second.array.shape)[::-1], axis=-1))
-    bump = np.exp(-np.square((places - (50, 0, 50)) / (85, 90, 65)).sum(axis=-1, keepdims=True))
+    bump = np.exp(-np.square((places - (20, 0, 50)) / (130, 110, 60)).sum(axis=-1, keepdims=True))
     breath = mmr.FieldTransform((bump * (0, 0, 16)).astype(np.float32), second.ijk_to_ras)
     return {"Exhale CT": first, "Inhale CT": mmr.resample(second, breath, like=second)}
 

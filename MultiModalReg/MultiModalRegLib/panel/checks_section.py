@@ -104,8 +104,8 @@ class ChecksSection:
 
     @property
     def _subject(self) -> tuple[Any, ...]:
-        chosen = (field.value for field in (*self.points, *self.labels, self.backward, self.tolerance))
-        return self._node, self._node.GetTransformToWorldMTime(), *chosen
+        chosen = (field.value for field in (*self.points, *self.labels, self.backward))
+        return self._node, self._node.GetTransformToWorldMTime(), self.tolerance.value, *chosen
 
     def _evidence(self) -> dict[str, Any]:
         tolerance_mm = _TOLERANCE.checked(self.tolerance.value)

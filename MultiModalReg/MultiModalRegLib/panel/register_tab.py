@@ -208,7 +208,7 @@ class RegisterTab:
         if not self._all_frames:
             self._register(*self._volumes())
             return
-        outputs = {"resample": self.resample.value, "interpolation": self.interpolation.value}
+        outputs: dict[str, Any] = {"resample": self.resample.value, "interpolation": self.interpolation.value}
         job = self.logic.sequence_job(*self._volumes(), **self._arguments() | outputs)
         self.bar.run(job, job.request.options.device, self._present_sequence)
 

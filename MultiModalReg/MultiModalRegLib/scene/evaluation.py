@@ -60,7 +60,7 @@ class SceneEvaluationJob:
     def __init__(
         self,
         scene: Scene,
-        node: Node | SceneRegistration,
+        transform: Node | SceneRegistration,
         fixed: Node = None,
         moving: Node = None,
         *,
@@ -70,8 +70,8 @@ class SceneEvaluationJob:
         tolerance_mm: float | None = None,
         device: str = "auto",
     ) -> None:
-        run = node if isinstance(node, SceneRegistration) else None
-        node = node if run is None else run.transform_node
+        run = transform if isinstance(transform, SceneRegistration) else None
+        node: Node = transform if run is None else run.transform_node
         sides = Sides(_checked_transform(scene, node, "transform"), moving)
         self._result = run.result if run and run.current and fixed is None and moving is None else None
         self._scene, self._name = scene, name_of(node)

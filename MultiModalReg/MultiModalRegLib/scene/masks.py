@@ -98,10 +98,10 @@ def _segment_ids(mask: Mask, what: str) -> list[str]:
         raise InputError(f"The {what} {quoted(mask.node)} has no segments.")
     if mask.segment is None:
         return list(names)
-    keys = []
-    for wanted in mask.segment if isinstance(mask.segment, list | tuple) else [mask.segment]:
+    keys: list[str] = []
+    for wanted in map(str, mask.segment if isinstance(mask.segment, list | tuple) else [mask.segment]):
         exact = [wanted] if wanted in names else [key for key in names if names[key] == wanted]
-        found = exact or [key for key in names if plain_name(names[key]) == plain_name(str(wanted))]
+        found = exact or [key for key in names if plain_name(names[key]) == plain_name(wanted)]
         if len(found) != 1:
             raise InputError(
                 f"The {what} {quoted(mask.node)} has {len(found) or 'no'} segments called {wanted!r}. "
