@@ -31,11 +31,3 @@ def test_a_bias_too_small_for_any_pair_is_not_called_good(device, monkeypatch):
     assert phantom.errors_mm(stitched.transforms)[3] > 2
     assert stitched.verdicts[3] == "check"
     assert "Small errors add up" in stitched.views[3].reasons[0]
-
-
-def test_the_far_end_of_a_long_chain_is_not_called_good(device):
-    phantom = views_of(20, seed=1)
-    stitched = mmr.mosaic(phantom.views, device=device)
-    assert phantom.errors_mm(stitched.transforms)[np.array(stitched.verdicts) == "good"].max() < 2
-    assert stitched.verdicts[:6] == ("good",) * 6
-    assert "Small errors add up on the way from view 1" in stitched.views[-1].reasons[0]

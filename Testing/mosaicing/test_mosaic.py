@@ -113,6 +113,13 @@ def test_different_patients_are_noticed():
     assert mmr.mosaic(views).verdicts == ("good", "good", "good", "check")
 
 
+def test_a_doubtful_header_is_named():
+    first, second = views_of(2).views
+    stitched = mmr.mosaic([first, replace(second, doubts=("Its slice spacing is a guess.",))])
+    assert stitched.verdicts == ("good", "check")
+    assert stitched.reasons[0] == "view 2: Its slice spacing is a guess."
+
+
 def test_callbacks():
     fractions, poses = [], []
     stitched = mmr.mosaic(views_of(4).views, progress=lambda done, _: fractions.append(done), on_poses=poses.append)

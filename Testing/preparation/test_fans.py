@@ -12,7 +12,7 @@ from MultiModalRegLib.geometry.matrices import affine, map_points
 from MultiModalRegLib.mosaicing.options import MosaicOptions
 from MultiModalRegLib.mosaicing.views import prepare_views, view_resolutions
 from MultiModalRegLib.preparation import shadows
-from MultiModalRegLib.preparation.ultrasound import examine_ultrasound
+from MultiModalRegLib.preparation.ultrasound import examine_ultrasound, stacks_of
 
 
 def seen(device, volume, points_ijk=None, detector="auto", skin="auto"):
@@ -94,6 +94,25 @@ def test_a_bright_surround_is_no_tissue(device):
     origin, corner = seen(device, bright, np.array([[5, 5, 10]]))
     assert np.isnan(corner)
     assert np.linalg.norm(origin - [48, 48, -20]) < 5
+
+
+def test_views_of_one_probe_are_prepared_together_as_they_would_be_alone(device):
+    volumes = [*views_of(4).views[:3], speckled(SHAPES["cone"]), speckled(SHAPES["curved array"])]
+    scans = []
+    for volume in volumes:
+        scans.append(examine_ultrasound(volume, "view", scans[-1] if scans else None))
+    assert [len(stack) for stack in stacks_of(scans)] == [3, 1, 1]
+
+    def finest(workspace, some):
+        views = prepare_views(workspace, some, view_resolutions(scans), MosaicOptions())
+        return [workspace.download(view.levels[0].voxels) for view in views]
+
+    together = run_on(device, lambda workspace, _: finest(workspace, scans))
+    for volume, voxels in zip(volumes, together, strict=True):
+        (alone,) = run_on(
+            device, lambda workspace, _, volume=volume: finest(workspace, [examine_ultrasound(volume, "")])
+        )
+        assert np.mean(alone != voxels) < 1e-4
 
 
 def test_the_detectors_of_the_thesis_follow_their_definitions():

@@ -11,19 +11,19 @@ from MultiModalRegLib.scene import view_poses
 from MultiModalRegLib.scene.mappings import vtk_matrix
 
 
-def view_nodes(scene, tracked=False):
+def view_nodes(scene, tracked=False, phantom=None):
     """With ``tracked``, each view's pose is held by a parent transform."""
     nodes = []
-    for n, view in enumerate(views_of(4).views):
+    for n, view in enumerate((phantom or views_of(4)).views):
         parent = mrml.motion(n, 80, 200) if tracked else np.eye(4)
         nodes.append(mrml.volume_node(scene, view.array, np.linalg.inv(parent) @ view.ijk_to_ras, f"US {n}"))
         mrml.under(nodes[-1], mrml.linear_node(scene, parent) if tracked else None)
     return nodes
 
 
-def error_mm(nodes):
+def error_mm(nodes, phantom=None):
     """Of the worst view, as Slicer displays it."""
-    phantom, errors = views_of(4), []
+    phantom, errors = phantom or views_of(4), []
     for node, view, truth, points in zip(nodes, phantom.views, phantom.truths, phantom.points, strict=False):
         own = mmr.LinearTransform(mrml.ijk_to_ras(node) @ np.linalg.inv(view.ijk_to_ras))(truth(points))
         errors.append(np.linalg.norm(mrml.shown(node, own) - points, axis=1).mean())
@@ -55,6 +55,24 @@ def test_views_move_live_and_the_scene_can_be_saved(session, logic, scene, track
     assert error_mm(nodes) < 1 and again.result.views[3].motion_mm == pytest.approx(
         done.result.views[3].motion_mm, abs=0.5
     )
+
+
+def test_bent_views_are_displayed_bent_also_in_a_saved_scene(session, logic, scene, tmp_path):
+    phantom = views_of(3, seed=0, pressure_mm=12, breathing_mm=4)
+    nodes = view_nodes(scene, True, phantom)
+    start, done = error_mm(nodes, phantom), logic.mosaic(nodes, model="deformable")
+    expected_mm = phantom.errors_mm(done.result.transforms).max()
+    assert error_mm(nodes, phantom) == pytest.approx(expected_mm, abs=0.2) and expected_mm < 2
+    assert np.array_equal(slicer.util.arrayFromVolume(done.volume_node), done.result.compound().array)
+    assert done.views_table_node.GetColumnIndex("Bending (mm)") > 0
+    session.save(tmp_path / "scene.mrb")
+    session.load(tmp_path / "scene.mrb")
+    nodes = [scene.GetFirstNodeByName(f"US {n}") for n in range(3)]
+    assert error_mm(nodes, phantom) == pytest.approx(expected_mm, abs=0.2)
+    again = logic.mosaic(nodes)
+    assert again.verdict == "check" and error_mm(nodes, phantom) > 2
+    again.put_back()
+    assert error_mm(nodes, phantom) == pytest.approx(start)
 
 
 def test_a_hardened_view_is_not_moved_twice(logic, scene):

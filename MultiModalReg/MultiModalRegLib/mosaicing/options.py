@@ -18,6 +18,13 @@ BLENDS = ("feather", "selection", "mean", "median", "maximum", "minimum", "geome
 class MosaicOptions(CheckedOptions):
     """Keyword arguments of ``mosaic``. ``MOSAIC_SETTINGS`` describes each."""
 
+    model: str = option(
+        "rigid",
+        "Model",
+        "rigid turns and shifts each view. deformable then bends all but the first, which undoes breathing and the "
+        "probe's pressure.",
+        choices=("rigid", "deformable"),
+    )
     strategy: str = option(
         "simultaneous",
         "Strategy",
@@ -56,6 +63,14 @@ class MosaicOptions(CheckedOptions):
         "first keeps the first view in place; mean keeps the Fréchet mean of all views in place.",
         choices=("first", "mean"),
     )
+    node_spacing: str | float = option(
+        "auto",
+        "Node spacing",
+        "For deformable: the distance between the finest grid's nodes, in mm. auto suits the view's size and speckle.",
+        choices=("auto",),
+        limits=SETTINGS["node_spacing"].limits,
+    )
+    stiffness: float = option(1.0, "Stiffness", SETTINGS["stiffness"].help, limits=SETTINGS["stiffness"].limits)
     shadows: str = option(
         "auto",
         "Shadows",

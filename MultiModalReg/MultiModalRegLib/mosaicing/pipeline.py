@@ -1,8 +1,8 @@
 """``mosaic``: from ultrasound views to their poses and verdicts."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,18 +19,19 @@ from ..transforms.linear import LinearTransform
 from .agreement import measure_agreement
 from .graph import components, largest
 from .matches import find_matches, pairs_of
+from .nonrigid import BentView, against_rest, at_rest, bend_views
 from .options import MosaicOptions
 from .overlaps import Ensemble
 from .pose_graph import solve_robustly
 from .request import GivenViews, checked_views
-from .result import NO_ORIGIN, Mosaic, PairResult, ViewResult
+from .result import NO_ORIGIN, Mosaic, PairResult, ViewResult, ViewTransform
 from .strategies import Refinement
-from .verdicts import view_findings, view_header_findings
+from .verdicts import PairAgreement, bending_findings, view_findings, view_header_findings
 from .views import MIDDLE, prepare_views, view_resolutions
 
 _NO_OVERLAP = "No overlap with the mosaic was found"
 _NO_STRUCTURE = "Too little of it is left without its skin and shadows"
-PoseCallback = Callable[[Sequence[LinearTransform]], object]
+PoseCallback = Callable[[Sequence[ViewTransform]], object]
 
 
 def mosaic(
@@ -53,8 +54,12 @@ def mosaic(
     given = checked_views(views, initial, names, MosaicOptions.from_keywords(settings), report)
 
     def work(workspace: Workspace, device: DeviceChoice) -> Mosaic:
-        everyone = _prepare(workspace, given, report.part(0, 0.25), f"Preparing on {device.name}")
-        alignment = _align(everyone, given, report, on_poses)
+        bends = given.options.model == "deformable"
+        rigid = report.part(0, 0.3 if bends else 1)
+        everyone = _prepare(workspace, given, rigid.part(0, 0.25), f"Preparing on {device.name}")
+        alignment = _align(everyone, given, rigid.part(0.25, 1), on_poses)
+        if alignment and bends:
+            alignment = _bend(everyone, alignment, given.options, report.part(0.3, 1))
         footprints = [view.footprint.in_ras(start) for view, start in zip(everyone.views, given.starts, strict=True)]
         results = _view_results(everyone, given, alignment, footprints)
         if on_poses:
@@ -62,12 +67,12 @@ def mosaic(
         report(1, "Done")
         return Mosaic(
             views=results,
-            pairs=alignment.pairs,
+            pairs=_pair_results(alignment) if alignment else (),
             device=device.name,
             device_reason=device.reason,
             seconds=time.perf_counter() - began,
             options=given.options,
-            convergence=alignment.convergence,
+            convergence=tuple(alignment.convergence) if alignment else (),
             footprints=footprints,
         )
 
@@ -76,12 +81,15 @@ def mosaic(
 
 @dataclass(frozen=True, eq=False)
 class _Alignment:
+    """Of the placed views, numbered among themselves."""
+
+    placed: np.ndarray
+    """Their places among all views."""
     poses: np.ndarray
-    """Of all views."""
-    findings: dict[int, list[Finding]]
-    """Of those that are placed."""
-    pairs: tuple[PairResult, ...] = ()
-    convergence: tuple[Stage, ...] = ()
+    unrivalled: np.ndarray
+    agreement: PairAgreement
+    convergence: list[Stage]
+    bent: dict[int, BentView] = field(default_factory=dict)
 
 
 def _prepare(workspace: Workspace, given: GivenViews, report: Progress, message: str) -> Ensemble:
@@ -93,34 +101,38 @@ def _prepare(workspace: Workspace, given: GivenViews, report: Progress, message:
     return Ensemble(workspace, views, resolutions_mm, report.check)
 
 
-def _align(everyone: Ensemble, given: GivenViews, report: Progress, on_poses: PoseCallback | None) -> _Alignment:
+def _align(everyone: Ensemble, given: GivenViews, report: Progress, on_poses: PoseCallback | None) -> _Alignment | None:
+    """Rigidly. None if no two views overlap."""
     usable = np.flatnonzero([view.usable for view in everyone.views])
     if len(usable) < 2:
-        return _Alignment(given.poses, {})
-    kept, poses, unrivalled = _place(everyone.part(usable), given.poses[usable], given.options, report.part(0.25, 0.55))
+        return None
+    kept, poses, unrivalled = _place(everyone.part(usable), given.poses[usable], given.options, report.part(0, 0.45))
     if len(kept) < 2:
-        return _Alignment(given.poses, {})
+        return None
     placed, convergence = usable[kept], list[Stage]()
     ensemble = everyone.part(placed)
 
     def on_step(done: float, moved: np.ndarray) -> None:
         if on_poses:
-            on_poses(given.transforms(given.anchored(placed, moved)))
-        report(0.55 + 0.35 * done, "Refining")
+            on_poses(given.transforms(placed, given.anchored(placed, moved)))
+        report(0.45 + 0.4 * done, "Refining")
 
     on_step(0, poses)
     overlaps = ensemble.overlaps(poses)
     poses = Refinement(ensemble, given.options, overlaps, on_step, convergence).run(poses)
     report(0.9, "Judging")
     agreement = measure_agreement(ensemble, poses, ensemble.overlaps(poses, overlaps))
-    findings = view_findings(agreement, unrivalled, [f"view {index + 1}" for index in placed])
-    figures = (agreement.overlaps, agreement.correlations, agreement.residuals_mm, agreement.strains_mm)
-    return _Alignment(
-        poses=given.anchored(placed, poses),
-        findings=dict(zip(placed.tolist(), findings, strict=True)),
-        pairs=tuple(map(PairResult, *placed[agreement.pairs].T.tolist(), *(each.tolist() for each in figures))),
-        convergence=tuple(convergence),
-    )
+    return _Alignment(placed, given.anchored(placed, poses), unrivalled, agreement, convergence)
+
+
+def _bend(everyone: Ensemble, rigid: _Alignment, options: MosaicOptions, report: Progress) -> _Alignment:
+    ensemble, poses = everyone.part(rigid.placed), rigid.poses
+    bent = bend_views(ensemble, poses, rigid.agreement, options, report.part(0, 0.9))
+    report(0.9, "Judging")
+    shaped = at_rest(ensemble, poses, bent)
+    stages = [replace(bent[view].stage, name=f"Bending view {rigid.placed[view] + 1}") for view in sorted(bent)]
+    agreement = measure_agreement(shaped, poses, shaped.overlaps(poses))
+    return replace(rigid, agreement=agreement, convergence=rigid.convergence + stages, bent=bent)
 
 
 def _place(
@@ -141,28 +153,49 @@ def _place(
     return kept, poses[kept], components(len(poses), pairs[unrivalled])[kept] == kept[0]
 
 
+def _pair_results(alignment: _Alignment) -> tuple[PairResult, ...]:
+    agreement = alignment.agreement
+    figures = (agreement.overlaps, agreement.correlations, agreement.residuals_mm, agreement.strains_mm)
+    return tuple(map(PairResult, *alignment.placed[agreement.pairs].T.tolist(), *(each.tolist() for each in figures)))
+
+
+def _findings(everyone: Ensemble, alignment: _Alignment) -> Iterator[tuple[int, list[Finding]]]:
+    """Each placed view's, with its place among all views."""
+    agreement, placed = alignment.agreement, alignment.placed.tolist()
+    names = [f"view {index + 1}" for index in placed]
+    for view, findings in enumerate(view_findings(agreement, alignment.unrivalled, names, bool(alignment.bent))):
+        if bent := alignment.bent.get(view):
+            size_mm = everyone.views[placed[view]].scan.size_mm
+            findings += bending_findings(agreement, view, size_mm, bent.summary, bent.uncertainty, bent.beyond_first_mm)
+        yield placed[view], findings
+
+
 def _view_results(
-    everyone: Ensemble, given: GivenViews, alignment: _Alignment, footprints: Sequence[Footprint]
+    everyone: Ensemble, given: GivenViews, alignment: _Alignment | None, footprints: Sequence[Footprint]
 ) -> tuple[ViewResult, ...]:
+    placed, poses = (alignment.placed, alignment.poses) if alignment else (np.empty(0, int), given.poses[:0])
+    findings = dict(_findings(everyone, alignment)) if alignment else {}
+    bent_views = {int(placed[view]): bent for view, bent in alignment.bent.items()} if alignment else {}
     patient = next(filter(None, (scan.volume.patient_id.strip() for scan in given.scans)), "")
-    motions = np.linalg.inv(given.poses) @ alignment.poses
+    motions = np.linalg.inv(given.poses) @ given.with_poses(placed, poses)
     results = []
-    for index, (view, transform) in enumerate(zip(everyone.views, given.transforms(alignment.poses), strict=True)):
-        left_out = f"{_NO_OVERLAP if view.usable else _NO_STRUCTURE}, so it is left out."
-        findings = alignment.findings.get(index, [(Verdict.FAILED, left_out)])
-        verdict, reasons = judge([*findings, *view_header_findings(view.scan.volume, patient)])
-        origin = footprints[index].origin_ras
+    for index, (view, rigid) in enumerate(zip(everyone.views, given.transforms(placed, poses), strict=True)):
+        left_out = (Verdict.FAILED, f"{_NO_OVERLAP if view.usable else _NO_STRUCTURE}, so it is left out.")
+        verdict, reasons = judge([*findings.get(index, [left_out]), *view_header_findings(view.scan.volume, patient)])
+        origin, bent = footprints[index].origin_ras, bent_views.get(index)
         results.append(
             ViewResult(
                 name=view.scan.name,
-                transform=transform,
+                transform=rigid if bent is None else bent.transform.followed_by(rigid.matrix),
                 initial=LinearTransform(given.starts[index]),
-                placed=index in alignment.findings,
+                placed=index in findings,
                 verdict=verdict,
                 reasons=(*reasons, *[f"{NO_ORIGIN}."] * (origin is None)),
                 motion_mm=float(np.linalg.norm(motions[index, :3, 3])),
                 motion_degrees=rotation_degrees(motions[index]),
                 beam_origin=origin,
+                deformation=None if bent is None else bent.summary,
+                uncertainty=None if bent is None else against_rest(bent, everyone.views[placed[0]], poses[0]),
             )
         )
     return tuple(results)

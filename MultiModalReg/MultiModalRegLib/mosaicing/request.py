@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..compute.progress import Progress
+from ..deformation.ladder import check_spacing
 from ..errors import InputError
 from ..geometry import motions
 from ..geometry.volume import Volume
@@ -33,17 +34,22 @@ class GivenViews:
         return np.array([scan.frame_to_ras for scan in self.scans])
 
     def anchored(self, placed: np.ndarray, found: np.ndarray) -> np.ndarray:
-        """The poses of all views, with the placed ones moved as a whole so that their anchor is where it was."""
-        poses = self.poses.copy()
-        drifts = found @ motions.inverse(poses[placed])
-        drift = motions.mean(drifts) if self.options.anchor == "mean" else drifts[0]
-        poses[placed] = np.linalg.inv(drift) @ found
+        """The placed views' poses, moved as a whole so that their anchor is where it was."""
+        drifts = found @ motions.inverse(self.poses[placed])
+        poses = np.linalg.inv(motions.mean(drifts) if self.options.anchor == "mean" else drifts[0]) @ found
         if self.options.anchor == "first":
-            poses[placed[0]] = self.poses[placed[0]]
+            poses[0] = self.poses[placed[0]]
         return poses
 
-    def transforms(self, poses: np.ndarray) -> list[LinearTransform]:
-        """From the mosaic's RAS to each view's own. A view that has not moved keeps its start exactly."""
+    def with_poses(self, placed: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """The poses of all views, of which those that are not placed keep the given ones."""
+        poses = self.poses.copy()
+        poses[placed] = found
+        return poses
+
+    def transforms(self, placed: np.ndarray, found: np.ndarray) -> list[LinearTransform]:
+        """For all views, from the mosaic's RAS to their own. A view that has not moved keeps its start exactly."""
+        poses = self.with_poses(placed, found)
         unmoved = (poses == self.poses).all(axis=(1, 2))[:, None, None]
         moved = self.starts @ self.poses @ np.linalg.inv(poses)
         return list(map(LinearTransform, np.where(unmoved, self.starts, moved)))
@@ -71,4 +77,6 @@ def checked_views(
         scans.append(examine_view(volume, label, start, scans[-1] if scans else None))
         if options.spacing != "auto":
             check_size(np.ceil(volume.size * volume.spacing_mm / float(options.spacing)), volume.array.dtype)
+        if options.model == "deformable" and options.node_spacing != "auto":
+            check_spacing(volume.size * volume.spacing_mm, float(options.node_spacing))
     return GivenViews(on_one_scale(scans) if options.metric in DIFFERENCE_METRICS else scans, starts, options)

@@ -1,12 +1,15 @@
 """What ``mosaic`` returns."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..compute.progress import CancelCallback, Progress, ProgressCallback
+from ..deformation.summary import Deformation
 from ..errors import InputError
+from ..evaluation.uncertainty import Uncertainty
 from ..evaluation.verdict import Finding, Verdict, judge
 from ..geometry.volume import Volume
 from ..measures.convergence import Stage
@@ -36,6 +39,20 @@ class ViewResult:
     motion_degrees: float
     beam_origin: np.ndarray | None
     """In the view's own RAS, if one was found."""
+    deformation: Deformation | None = None
+    """By how much it was bent; None if it was not."""
+    uncertainty: Uncertainty | None = field(default=None, repr=False)
+    """If it was bent: for points of the mosaic, a distance in mm that 9 of its errors in 10 stay under."""
+
+    @property
+    def bending_mm(self) -> float:
+        """How far the bending moves its tissue, on average."""
+        return 0.0 if self.deformation is None else self.deformation.mean_mm
+
+    @property
+    def uncertainty_mm(self) -> float:
+        """The median over the tissue that the first view sees too, or else over all; NaN if it was not bent."""
+        return math.nan if self.uncertainty is None else self.uncertainty.median_mm
 
 
 @dataclass(frozen=True)

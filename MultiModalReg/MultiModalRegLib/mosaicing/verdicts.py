@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
+from ..deformation.summary import Deformation
+from ..evaluation.local_findings import deformation_findings, error_limit_mm, map_finding
+from ..evaluation.uncertainty import Uncertainty
 from ..evaluation.verdict import Finding, Verdict
 from ..geometry.volume import Volume
 from .graph import components
@@ -28,8 +32,10 @@ class ViewThresholds:
     """Of the finest resolution, for the median of a view's pairs. Speckle alone gives up to 0.4."""
     fair_drift: float = 0.7
     """Of the finest resolution."""
-    most_error_mm: float = 2.0
-    """Coarse voxels do not make a larger drift harmless. The limit for strain falls in proportion."""
+    most_drift_mm: float = 2.0
+    """Coarse voxels do not make a larger drift harmless."""
+    most_strain_mm: float = 1.4
+    """The same. Strain shows about seven tenths of the error that bent tissue causes."""
     standard_errors: float = 1.75
     """So many go into a drift, which nine errors in ten then stay under."""
 
@@ -53,12 +59,22 @@ class PairAgreement:
     resolution_mm: float
 
     @property
+    def view_strains_mm(self) -> np.ndarray:
+        """For each view, the median over its large overlaps that match; NaN if it has none."""
+        telling = reaching(self.correlations, THRESHOLDS.least_correlation) & (
+            self.overlaps >= THRESHOLDS.large_overlap
+        )
+        pairs, strains_mm = self.pairs[telling], self.strains_mm[telling]
+        own = (strains_mm[(pairs == view).any(axis=1)].tolist() for view in range(len(self.drifts_mm)))
+        return np.array([median(each) if each else np.nan for each in own])
+
+    @property
     def fair_drift_mm(self) -> float:
-        return min(THRESHOLDS.fair_drift * self.resolution_mm, THRESHOLDS.most_error_mm)
+        return min(THRESHOLDS.fair_drift * self.resolution_mm, THRESHOLDS.most_drift_mm)
 
     @property
     def fair_strain_mm(self) -> float:
-        return self.fair_drift_mm * THRESHOLDS.fair_strain / THRESHOLDS.fair_drift
+        return min(THRESHOLDS.fair_strain * self.resolution_mm, THRESHOLDS.most_strain_mm)
 
 
 def reaching(correlations: np.ndarray, share: float) -> np.ndarray:
@@ -76,10 +92,10 @@ def view_findings(
     settled = residuals_mm <= THRESHOLDS.fair_residual * agreement.resolution_mm
     firm = settled & reaching(agreement.correlations, THRESHOLDS.fair_correlation) & (overlaps >= OVERLAP.least)
     held, firmly_held = (components(len(names), pairs[kept]) == 0 for kept in (matching, firm))
-    for view in range(len(names)):
+    for view, strain_mm in enumerate(agreement.view_strains_mm):
         mine = (pairs == view).any(axis=1)
         large = mine & (overlaps >= THRESHOLDS.large_overlap)
-        failures, doubts = [], list(_strain_doubts(agreement, large & matching, bent))
+        failures, doubts = [], [_misshapen(strain_mm, bent)] if strain_mm > agreement.fair_strain_mm else []
         if not (mine & matching).any():
             failures.append("It matches no view that it overlaps.")
         elif not held[view]:
@@ -100,15 +116,28 @@ def view_findings(
             yield [(Verdict.GOOD, f"It agrees with {count} other view{'s' * (count > 1)} to {worst_mm:.2f} mm.")]
 
 
-def _strain_doubts(agreement: PairAgreement, among: np.ndarray, bent: bool) -> Iterator[str]:
-    if among.any() and (strain_mm := np.median(agreement.strains_mm[among])) > agreement.fair_strain_mm:
-        if bent:
-            yield f"Although it was bent, its shape differs from its neighbours' by about {strain_mm:.1f} mm."
-        else:
-            yield (
-                f"Its shape differs from its neighbours' by about {strain_mm:.1f} mm, as after breathing or under the "
-                "probe's pressure. Try the model deformable."
-            )
+def _misshapen(strain_mm: float, bent: bool) -> str:
+    differs = f"shape differs from its neighbours' by about {strain_mm:.1f} mm"
+    if bent:
+        return f"Although it was bent, its {differs}."
+    return f"Its {differs}, as after breathing or under the probe's pressure. Try the model deformable."
+
+
+def bending_findings(
+    agreement: PairAgreement,
+    view: int,
+    size_mm: float,
+    summary: Deformation,
+    uncertainty: Uncertainty,
+    beyond_mm: float,
+) -> Iterator[Finding]:
+    """For a bent view. ``beyond_mm`` is how far off it may be where the first view does not hold its shape."""
+    share = agreement.overlaps[(agreement.pairs == (0, view)).all(axis=1)].sum()
+    if share < THRESHOLDS.large_overlap and beyond_mm > agreement.fair_drift_mm:
+        yield Verdict.CHECK, f"The first view sees little of it, so its shape at rest may be {beyond_mm:.1f} mm off."
+    limit_mm = error_limit_mm(size_mm, agreement.resolution_mm, same_subject=True)
+    yield map_finding(uncertainty, limit_mm, "Look at the mosaic there.")
+    yield from deformation_findings(summary)
 
 
 def view_header_findings(volume: Volume, first_patient: str) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ..compute import Workspace
+from ..compute.device import teams_for_rows
 from ..geometry.background import measured, probe_indices
 from ..geometry.matrices import map_points
 from ..geometry.morphology import eroded
@@ -19,6 +20,7 @@ from .shadows import crop_beams, fill_holes, sample_beams, usable_depths
 
 _OTHER_OUTLINE = 0.02  # Of the probed voxels. Weak echoes that are stored as zero make one outline differ by less.
 _STACK_VOXELS = 1 << 25
+_SHADING_VOXELS = 2.5  # The standard deviation of a blur that leaves shading, and none of the tissue's texture.
 # Skin and fat move with the probe. They take about this share of a fan's depth, and are seldom thicker than that.
 _SKIN_SHARE, _SKIN_MM = 0.1, 20.0
 
@@ -157,3 +159,13 @@ def _footprint(scan: Scan, fan: Fan, clear: np.ndarray) -> Footprint:
     # The mask is tighter than the fan, and compounding must lose no echo.
     corners = map_points(np.linalg.inv(scan.frame_to_ras @ fan.cell_to_frame), scan.volume.corners_ras)
     return Footprint(replace(scan, padding=0.0), replace(fan, rim=corners.T), clear)
+
+
+def without_shading(workspace: Workspace, level: Level) -> Level:
+    """Each echo as a ratio to those around it. That takes out gain and attenuation, and softens strong edges."""
+    voxels, size, voxel_mm = workspace.empty(level.voxels.shape, np.int16), level.size, level.spacing_mm.min()
+    with workspace.scope():
+        shading = shrink(workspace, level, voxel_mm, _SHADING_VOXELS * voxel_mm)
+        teams = teams_for_rows(size[1] * size[2], size[0])
+        workspace.launch("unshade", teams, level=level.record, shading=shading.voxels, out=voxels)
+    return replace(level, voxels=voxels)

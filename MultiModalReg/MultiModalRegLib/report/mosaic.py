@@ -91,16 +91,22 @@ class MosaicPictures:
 
 
 def _views(stitched: Mosaic) -> Part:
-    rows = (
-        (
-            number,
-            badge(str(view.verdict)),
-            f"{view.motion_mm:.1f}",
-            f"{view.motion_degrees:.1f}",
-            " ".join(view.reasons),
+    views = stitched.views
+    columns: dict[str, Sequence[object]] = {
+        "View": range(1, len(views) + 1),
+        "Verdict": [badge(str(view.verdict)) for view in views],
+        "Motion (mm)": [f"{view.motion_mm:.1f}" for view in views],
+        "Motion (°)": [f"{view.motion_degrees:.1f}" for view in views],
+    }
+    note = ""
+    if stitched.options.model == "deformable":
+        columns["Bending (mm)"] = [f"{view.bending_mm:.1f}" for view in views]
+        columns["Uncertainty (mm)"] = [f"{view.uncertainty_mm:.1f}" if view.uncertainty else "" for view in views]
+        note = (
+            "Bending is the mean displacement after the rigid motion. Nine errors in ten stay under the uncertainty, "
+            "whose median is shown for the tissue that the first view sees too."
         )
-        for number, view in enumerate(stitched.views, 1)
-    )
+    columns["Reasons"] = [" ".join(view.reasons) for view in views]
     data = [
         {
             "placed": view.placed,
@@ -110,12 +116,13 @@ def _views(stitched: Mosaic) -> Part:
             "motion_degrees": view.motion_degrees,
             "mosaic_to_view_ras": view.transform.matrix,
             "beam_origin_ras": view.beam_origin,
+            "deformation": view.deformation and asdict(view.deformation),
+            "uncertainty_mm": view.uncertainty_mm,
         }
         for view in stitched.views
     ]
-    return Part(
-        [section("Views", table(("View", "Verdict", "Motion (mm)", "Motion (°)", "Reasons"), rows))], {"views": data}
-    )
+    html = section("Views", table(tuple(columns), zip(*columns.values(), strict=True)), note=note)
+    return Part([html], {"views": data})
 
 
 def _pairs(stitched: Mosaic) -> Part:

@@ -12,6 +12,7 @@ from ..geometry.volume import Volume
 from ..mosaicing.options import MosaicOptions
 from ..mosaicing.result import Mosaic
 from ..registration.result import Verdict
+from ..transforms.base import Transform
 from ..transforms.linear import LinearTransform, as_linear
 from . import view_poses
 from .mappings import between, set_from_parent, to_parent
@@ -134,7 +135,7 @@ class MosaicJob:
         self,
         progress: ProgressCallback | None = None,
         cancel: CancelCallback | None = None,
-        on_poses: Callable[[Sequence[LinearTransform]], object] | None = None,
+        on_poses: Callable[[Sequence[Transform]], object] | None = None,
     ) -> Stitched:
         from ..mosaicing.pipeline import mosaic
 
@@ -153,7 +154,7 @@ class MosaicJob:
         volume = result.compound(progress=report.part(0.8, 1), cancel=cancel)
         return result, volume, result.coverage() if self._wants_coverage else None
 
-    def show(self, transforms: Sequence[LinearTransform]) -> None:
+    def show(self, transforms: Sequence[Transform]) -> None:
         """Put each view under its transform node, and set that."""
         scene = self.request.scene
         if not self._poses:
@@ -164,7 +165,8 @@ class MosaicJob:
             elif not all(in_scene(scene, node) for node in self._nodes):
                 return
             self._earlier = [applied_result(node, VIEW) for node in self._nodes]
-            self._poses = [view_poses.insert(scene, node, linear=True) for node in self._nodes]
+            linear = self.request.options.model == "rigid"
+            self._poses = [view_poses.insert(scene, node, linear) for node in self._nodes]
         for pose, view, transform in zip(self._poses, self._views, transforms, strict=True):
             set_from_parent(pose, view.to_world.inverse() @ transform @ view.to_world)
 
@@ -232,8 +234,11 @@ class MosaicJob:
             "Verdict": [str(view.verdict) for view in views],
             "Motion (mm)": np.array([view.motion_mm for view in views]),
             "Motion (degrees)": np.array([view.motion_degrees for view in views]),
-            "Reasons": [" ".join(view.reasons) for view in views],
         }
+        if result.options.model == "deformable":
+            by_view["Bending (mm)"] = np.array([view.bending_mm for view in views])
+            by_view["Uncertainty (mm)"] = np.array([view.uncertainty_mm for view in views])
+        by_view["Reasons"] = [" ".join(view.reasons) for view in views]
         by_pair: dict[str, list[str] | np.ndarray] = {
             "First view": [names[pair.first] for pair in pairs],
             "Second view": [names[pair.second] for pair in pairs],

@@ -104,6 +104,25 @@ KERNEL(crop_fan, CropFan) {
     });
 }
 
+struct Unshade {
+    Level level;
+    const short* shading;  // the level, widely blurred
+    short* out;
+};
+
+// Each echo as a ratio to those around it, where one is a quarter of the range. Faint surroundings are not amplified.
+KERNEL(unshade, Unshade) {
+    constexpr float FAINT = BRIGHTEST / 32.f;
+    const int* size = args.level.size;
+    for_run(team, size[0], size[1] * size[2], [&](int row, int column) {
+        const int at = row * size[0] + column;
+        const Int echo = load(args.level.voxels + at), shading = load(args.shading + at);
+        const Real ratio = clamped((to_real(echo) + FAINT) / (to_real(shading) + FAINT), 0, 4);
+        const Int scaled = to_int(ratio * (BRIGHTEST / 4.f));
+        store_first(args.out + at, (echo | shading) >= 0 ? scaled : splat(-1), size[0] - column);
+    });
+}
+
 // A clearance is a level of distances from the nearest cell outside a region, in steps of 1 / CLEARANCE_STEPS cell.
 constexpr int CLEARANCE_STEPS = 256;
 
