@@ -1,10 +1,10 @@
-"""Score mosaics on trials with known answers: by default as they come, or each strategy, measure and optimiser.
+"""Score mosaics on trials with known answers: by default as they come, or each model, strategy, measure and optimiser.
 
-python Testing/benchmarks/mosaic_study.py TRIALS... [--elastix] [--compare strategies measures optimisers] [--set ...]
+python Testing/benchmarks/mosaic_study.py TRIALS... [--elastix] [--compare models strategies measures optimisers] [--set ...]
 
 A mosaic trial holds view00, view01 and so on. Its answer has ``mosaic_points`` and ``view_points`` for each view, in
 LPS, and its error is that of its worst view. The closing error is that of the last view against the first, in a loop
-or ring, measured between the two.
+or ring, measured between the two. A trial whose answer says ``deformable`` is bent, unless a model is set.
 """
 
 import time
@@ -21,6 +21,7 @@ from MultiModalRegLib.phantoms.fans import phantom_views
 
 STRATEGIES = MOSAIC_SETTINGS["strategy"].choices[::-1]
 COMPARISONS = {
+    "models": [{"model": name} for name in MOSAIC_SETTINGS["model"].choices],
     "strategies": [
         *({"strategy": name} for name in STRATEGIES),
         {"strategy": "semi-simultaneous", "neighbours": "separate"},
@@ -68,9 +69,9 @@ def errors_mm(trial, transforms):
 
 
 def ours(settings, clock, compounded):
-    def run(views):
+    def run(views, model):
         began = clock()
-        stitched = mmr.mosaic(views, **settings)
+        stitched = mmr.mosaic(views, **{"model": model} | settings)
         if compounded and any(view.placed for view in stitched.views):
             stitched.compound()
         return stitched.transforms, clock() - began, str(stitched.verdict)
@@ -108,19 +109,20 @@ def main():
     if arguments.elastix:
         from mosaic_elastix import chain
 
-        programs["chained elastix"] = lambda views: (*chain(views, clock), "")
+        programs["chained elastix"] = lambda views, _: (*chain(views, clock), "")
     mmr.mosaic(phantom_views(2).views, **common).compound()
     scores = defaultdict(list)
     for trial in mosaic_trials(arguments):
+        model = "deformable" if trial.answer.get("deformable") else "rigid"
         for label, run in programs.items():
-            transforms, seconds, verdict = run(list(trial.volumes.values()))
+            transforms, seconds, verdict = run(list(trial.volumes.values()), model)
             error, closing = errors_mm(trial, transforms)
             score = {"kind": trial.kind, "error": error, "closing": closing, "seconds": seconds, "verdict": verdict}
             scores[label].append(score)
             print(f"{trial.name:26} {label:36} {error:7.2f} mm {seconds:7.3f} s {verdict}", flush=True)
     rows = []
     for label, each in scores.items():
-        for kind in [] if arguments.compare else sorted({score["kind"] for score in each}):
+        for kind in [] if set(arguments.compare) - {"models"} else sorted({score["kind"] for score in each}):
             rows.append(summary(f"{label}, {kind}", [score for score in each if score["kind"] == kind]))
         rows.append(summary(label, each))
     header = [

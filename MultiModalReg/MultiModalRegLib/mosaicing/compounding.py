@@ -64,8 +64,8 @@ def _span(footprint: Footprint, to_view: Transform, ijk_to_ras: np.ndarray) -> n
     cell_to_ras, from_ras = footprint.scan.frame_to_ras @ footprint.fan.cell_to_frame, np.linalg.inv(ijk_to_ras)
     if not isinstance(to_view, LinearTransform):
         cells = map_points(from_ras, to_view.inverse()(map_points(cell_to_ras, footprint.fan.rim.T)))
-        # Twice a cell's diagonal, since the cells at the rim may be stretched.
-        margin = 2 * np.linalg.norm(cell_to_ras[:3, :3]) * np.linalg.norm(from_ras[:3, :3], axis=1)
+        # A cell's whole diagonal, since the cells at the rim may be stretched.
+        margin = np.linalg.norm(cell_to_ras[:3, :3]) * np.linalg.norm(from_ras[:3, :3], axis=1)
         return np.array([cells.min(axis=0) - margin, cells.max(axis=0) + margin])
     ras_to_grid = from_ras @ np.linalg.inv(to_view.matrix)
     to_grid = ras_to_grid @ cell_to_ras
