@@ -96,8 +96,10 @@ def time_mosaics(times, blends, load):
     for metric in MOSAIC_SETTINGS["metric"].choices:
         for strategy in MOSAIC_SETTINGS["strategy"].choices:
             settings = {"strategy": strategy, "metric": metric, "device": load.device}
-            if _allowed(mmr.MosaicOptions, settings):
+            if metric != "voxel-ncc" and _allowed(mmr.MosaicOptions, settings):
                 times.add(metric, strategy, partial(mmr.mosaic, views, **settings), load.mosaic_accuracy)
+    bending = partial(mmr.mosaic, views, model="deformable", device=load.device)
+    times.add("lncc, deformable", "simultaneous", bending, load.mosaic_accuracy)
     mosaic = mmr.mosaic(views, device=load.device)
     for blend in MOSAIC_SETTINGS["blend"].choices:
         blends.add(load.title, blend, partial(mosaic.compound, blend))

@@ -1,10 +1,10 @@
 """Score mosaics on trials with known answers: by default as they come, or each model, strategy, measure and optimiser.
 
-python Testing/benchmarks/mosaic_study.py TRIALS... [--elastix] [--compare models strategies measures optimisers] [--set ...]
+python Testing/benchmarks/mosaic_study.py TRIALS... [--elastix] [--compare models strategies ...] [--set ...]
 
 A mosaic trial holds view00, view01 and so on. Its answer has ``mosaic_points`` and ``view_points`` for each view, in
-LPS, and its error is that of its worst view. The closing error is that of the last view against the first, in a loop
-or ring, measured between the two. A trial whose answer says ``deformable`` is bent, unless a model is set.
+LPS, and its error is that of its worst view. The closing error is that of the last view against the first, in a loop,
+measured between the two. A trial whose answer says ``deformable`` is bent, unless a model is set.
 """
 
 import time
@@ -60,8 +60,10 @@ def mosaic_trials(arguments):
 
 def errors_mm(trial, transforms):
     """Of the worst view, and of the last against the first."""
-    places, seen = trial.points_ras("mosaic"), trial.points_ras("view")
+    places, seen = ([np.array(each) * FLIP for each in trial.answer[f"{side}_points"]] for side in ("mosaic", "view"))
     worst = max(np.linalg.norm(each(a) - b, axis=1).mean() for each, a, b in zip(transforms, places, seen, strict=True))
+    if trial.kind != "mosaic-loop":
+        return worst, np.nan
     a, b = places[-1].mean(axis=0), seen[-1].mean(axis=0)
     turn = nearest_orthogonal((seen[-1] - b).T @ (places[-1] - a))
     truth, between = mmr.LinearTransform(affine(turn, b - turn @ a)), (places[0] + places[-1]) / 2

@@ -13,6 +13,7 @@ from ..compute.progress import Progress
 from ..compute.source import constant, record, rows, struct
 from ..errors import InputError
 from ..geometry.matrices import affine, map_points, nearest_orthogonal
+from ..geometry.morphology import dilated
 from ..geometry.volume import MAX_VOXELS, Volume
 from ..preparation.pyramid import Level
 from ..preparation.ultrasound import Footprint
@@ -199,6 +200,13 @@ def _layer(
     scan, fan = footprint.scan, footprint.fan
     bend, out_to_ras = _split(workspace, to_view, out_to_mosaic)
     to_cells = np.linalg.inv(scan.frame_to_ras @ fan.cell_to_frame) @ out_to_ras
+    if bend["reach"] and scan.mask is None:
+        # An outermost cell can hold a few voxels of the fan without counting as inside.
+        margin = math.ceil(bend["reach"] * np.linalg.norm(to_cells[:3, :3], axis=1).max()) + 2
+        reached = np.pad(fan.inside, margin)
+        for _ in range(margin):
+            reached = dilated(reached)
+        bend["reached"], bend["out_to_reached"] = workspace.stored(reached), rows(affine(shift=[margin] * 3) @ to_cells)
     layer = record(
         "Layer",
         source=workspace.stored(scan.volume.array),

@@ -16,7 +16,9 @@ from ..deformation.images import Images, Pyramid
 from ..deformation.schedules import ULTRASOUND, Schedule
 from ..deformation.splines import transform_of
 from ..deformation.summary import Deformation
+from ..evaluation.local_findings import deformation_findings, error_limit_mm, map_finding
 from ..evaluation.uncertainty import Uncertainty, uncertainty_of
+from ..evaluation.verdict import Finding, Verdict
 from ..measures.convergence import Stage
 from ..preparation.pyramid import Level
 from ..preparation.ultrasound import without_shading
@@ -24,12 +26,21 @@ from ..transforms.deformable import DeformableTransform
 from .compounding import compound_levels
 from .options import MosaicOptions
 from .overlaps import Ensemble
-from .verdicts import PairAgreement
+from .verdicts import THRESHOLDS, PairAgreement
 from .views import FINE, View, coarser_levels
 
 _METRIC = "lncc"
 VIEWS = replace(
-    ULTRASOUND, sign=1, window_voxels=12, misfit=1, strain=0.005, detail=0, bending=0.4, anchoring=0, sliding=0
+    ULTRASOUND,
+    sign=1,
+    window_voxels=12,
+    misfit=1,
+    strain=0.005,
+    detail=0,
+    bending=0.4,
+    anchoring=0,
+    sliding=0,
+    steps=20,
 )
 """Pressure and breathing are smooth and move all tissue, so curvature is resisted and little else."""
 ROUGH = replace(VIEWS, two_way=False, steps=12, bending=4 * VIEWS.bending)
@@ -96,7 +107,7 @@ def bend_views(
         for number, view in enumerate(order):
             rough = fitted(view, ROUGH, None, report.part(0.3 * number / len(order), 0.3 * (number + 1) / len(order)))
             shaped[view] = _straightened(ensemble, levels[view], rough, poses[view])
-        common = fitted(0, VIEWS, None, report.part(0.3, 0.4))
+        common = fitted(0, replace(VIEWS, two_way=False), None, report.part(0.3, 0.4))
         shaped |= {view: _straightened(ensemble, shaped[view], common, poses[view]) for view in order}
     bent, rest = {}, report.part(0.4, 1)
     for number, view in enumerate(order):
@@ -161,3 +172,17 @@ def against_rest(bent: BentView, first: View, pose: np.ndarray) -> Uncertainty:
     wider = replace(bounds, array=bounds.array + np.where(seen, 0, bent.beyond_first_mm).astype(np.float32))
     held = uncertainty.tissue & seen
     return replace(uncertainty, bounds=wider, tissue=held if held.any() else uncertainty.tissue)
+
+
+def bending_findings(
+    agreement: PairAgreement, bent: dict[int, BentView], view: int, size_mm: float
+) -> Iterator[Finding]:
+    """As for a pair of scans, and whether the first view holds this one's shape."""
+    own, share = bent[view], agreement.overlaps[(agreement.pairs == (0, view)).all(axis=1)].sum()
+    moved = any(each.summary.mean_mm > agreement.fair_strain_mm for each in bent.values())
+    if moved and share < THRESHOLDS.large_overlap:
+        off = f"{own.beyond_first_mm:.1f} mm off"
+        yield Verdict.CHECK, f"The first view sees little of it, so its shape at rest may be {off}."
+    limit_mm = error_limit_mm(size_mm, agreement.resolution_mm, same_subject=True)
+    yield map_finding(own.uncertainty, limit_mm, "Look at the mosaic there.")
+    yield from deformation_findings(own.summary)

@@ -19,14 +19,14 @@ from ..transforms.linear import LinearTransform
 from .agreement import measure_agreement
 from .graph import components, largest
 from .matches import find_matches, pairs_of
-from .nonrigid import BentView, against_rest, at_rest, bend_views
+from .nonrigid import BentView, against_rest, at_rest, bend_views, bending_findings
 from .options import MosaicOptions
 from .overlaps import Ensemble
 from .pose_graph import solve_robustly
 from .request import GivenViews, checked_views
 from .result import NO_ORIGIN, Mosaic, PairResult, ViewResult, ViewTransform
 from .strategies import Refinement
-from .verdicts import PairAgreement, bending_findings, view_findings, view_header_findings
+from .verdicts import PairAgreement, view_findings, view_header_findings
 from .views import MIDDLE, prepare_views, view_resolutions
 
 _NO_OVERLAP = "No overlap with the mosaic was found"
@@ -164,9 +164,8 @@ def _findings(everyone: Ensemble, alignment: _Alignment) -> Iterator[tuple[int, 
     agreement, placed = alignment.agreement, alignment.placed.tolist()
     names = [f"view {index + 1}" for index in placed]
     for view, findings in enumerate(view_findings(agreement, alignment.unrivalled, names, bool(alignment.bent))):
-        if bent := alignment.bent.get(view):
-            size_mm = everyone.views[placed[view]].scan.size_mm
-            findings += bending_findings(agreement, view, size_mm, bent.summary, bent.uncertainty, bent.beyond_first_mm)
+        if view in alignment.bent:
+            findings += bending_findings(agreement, alignment.bent, view, everyone.views[placed[view]].scan.size_mm)
         yield placed[view], findings
 
 

@@ -6,9 +6,6 @@ from statistics import median
 
 import numpy as np
 
-from ..deformation.summary import Deformation
-from ..evaluation.local_findings import deformation_findings, error_limit_mm, map_finding
-from ..evaluation.uncertainty import Uncertainty
 from ..evaluation.verdict import Finding, Verdict
 from ..geometry.volume import Volume
 from .graph import components
@@ -121,23 +118,6 @@ def _misshapen(strain_mm: float, bent: bool) -> str:
     if bent:
         return f"Although it was bent, its {differs}."
     return f"Its {differs}, as after breathing or under the probe's pressure. Try the model deformable."
-
-
-def bending_findings(
-    agreement: PairAgreement,
-    view: int,
-    size_mm: float,
-    summary: Deformation,
-    uncertainty: Uncertainty,
-    beyond_mm: float,
-) -> Iterator[Finding]:
-    """For a bent view. ``beyond_mm`` is how far off it may be where the first view does not hold its shape."""
-    share = agreement.overlaps[(agreement.pairs == (0, view)).all(axis=1)].sum()
-    if share < THRESHOLDS.large_overlap and beyond_mm > agreement.fair_drift_mm:
-        yield Verdict.CHECK, f"The first view sees little of it, so its shape at rest may be {beyond_mm:.1f} mm off."
-    limit_mm = error_limit_mm(size_mm, agreement.resolution_mm, same_subject=True)
-    yield map_finding(uncertainty, limit_mm, "Look at the mosaic there.")
-    yield from deformation_findings(summary)
 
 
 def view_header_findings(volume: Volume, first_patient: str) -> Iterator[Finding]:

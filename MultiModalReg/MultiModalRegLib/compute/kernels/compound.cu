@@ -18,7 +18,9 @@ struct LayerBend {
     Field field;  // without coefficients for a rigid layer
     float out_to_lattice[12];
     float shift_to_out[12];
-    float reach;  // no voxel moves farther along any axis
+    float reach;  // no voxel moves farther
+    Stored reached;  // bytes: where voxels may be moved into the fan, which spares the field elsewhere; null for all
+    float out_to_reached[12];
 };
 
 // The frame of the three coarse levels, which share one grid, is the output's voxel indices.
@@ -157,6 +159,7 @@ KERNEL(compound, Compound) {
             Real point[3] = {to_real(items(i)), splat((float)j), splat((float)k)};
             Real ijk[3], cell[3], fan_cells = {}, weight = splat(1.f);
             Int nearest;
+            if (!any_lane(in_mask(layer.bend.reached, layer.bend.out_to_reached, items(i), j, k))) continue;
             bend_point(layer.bend, point);
             map_point(layer.out_to_source, point, ijk);
             Mask present = nearest_voxel(layer.source.size, ijk, nearest);
