@@ -36,7 +36,6 @@ TABLE = {
     "upright wins a tie": ([(0.1, 30), (0.5, 90), (0.51, 150, "turned")], {}, 90, 150, False),
     "compromises of bent anatomy are one match": ([(0.5, 5), (0.49, 35)], {"loose": True}, 5, None, False),
     "a masked part stays with the whole": ([(0.5, 5), (0.6, 150)], {"firm": True}, 5, 150, True),
-    "a turned pose must lead by more": ([(0.1, 30), (0.4, 90), (0.5, 250, "turned")], {}, 250, 90, False),
     "a small field needs more to leave": ([(0.5, 5), (0.6, 150)], {"ambiguity": 1}, 5, 150, True),
     "and leaves if it has that": ([(0.3, 5), (0.6, 150)], {"ambiguity": 1}, 150, None, False),
     "but not for one of two chance matches": ([(0.3, 5), (0.6, 150), (0.58, 300)], {"ambiguity": 1}, 5, 150, True),

@@ -7,8 +7,6 @@ from ..preparation.scan import Scan
 from ..search.recipe import Effort, Recipe
 from .options import Options
 
-_DETAILED_VOXELS = 70
-
 
 def choose_recipe(
     fixed: Scan,
@@ -38,11 +36,12 @@ def choose_recipe(
     # not bear six more parameters.
     stretchable = different or not (ambiguity or fixed.emission or moving.emission)
     affine = options.model == "affine" or (deformable and stretchable and not rigid_regions)
+    resolutions_mm = shared_resolutions(fixed, moving)
     return Recipe(
         fixed_modality=fixed.modality,
         moving_modality=moving.modality,
         same_subject=options.subjects == "same",
-        resolutions_mm=shared_resolutions(fixed, moving),
+        resolutions_mm=resolutions_mm,
         sampled="moving" if sample_moving else "fixed",
         fixed_equalised=equalised[0],
         moving_equalised=equalised[1],
@@ -63,7 +62,9 @@ def choose_recipe(
         affine=affine,
         scaled=affine and (different or (not deformable and ambiguity < 1)),
         deformable=deformable,
-        detailed=exact and _detailed(fixed, moving),
+        detailed=exact
+        and len(resolutions_mm) > 2
+        and not any(scan.emission or scan.ultrasound for scan in (fixed, moving)),
     )
 
 
@@ -80,11 +81,6 @@ def _efforts(local: bool, guided: bool, one_ultrasound: bool, ambiguity: float, 
         return (Effort(near=64, upright=200, turned=1200, survivors=0.8, probes=48),)
     first = Effort(near=32, upright=100, turned=200, survivors=0.2, probes=24)
     return first, Effort(near=32, upright=100, turned=1200, survivors=0.8, probes=40, partial=exact)
-
-
-def _detailed(*scans: Scan) -> bool:
-    voxels = min(scan.size_mm for scan in scans) / max(scan.spacing_mm for scan in scans)
-    return voxels > _DETAILED_VOXELS and not any(scan.emission or scan.ultrasound for scan in scans)
 
 
 def _ambiguity(*scans: Scan) -> float:

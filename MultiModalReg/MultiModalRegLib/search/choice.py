@@ -162,9 +162,6 @@ def _rivals(candidates: Candidates, index: int, thresholds: ChoiceThresholds) ->
     close_share = np.interp(ambiguity, [0, 1], [thresholds.neighbour_share, 1])
     shares = np.interp(distances_mm / candidates.radius_mm, thresholds.neighbour_radii, [close_share, 1])
     unbeaten = scores[index] - scores < shares * thresholds.margin * (1 + ambiguity)
-    if not candidates.upright[index]:
-        # Among all orientations, chance has many more tries.
-        unbeaten |= (distances_mm > candidates.radius_mm / 2) & (scores[index] - scores < thresholds.decisive_margin)
     if candidates.comparable_gaps:
         unbeaten |= np.exp(scores[index]) - np.exp(scores) < shares * thresholds.gap
     found = np.flatnonzero(~candidates.mirrored & unbeaten & (distances_mm > candidates.same_mm))

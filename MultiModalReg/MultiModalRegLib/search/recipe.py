@@ -61,7 +61,7 @@ class Recipe:
     """Whether the scans may differ much in size, so that the search varies the scale too."""
     deformable: bool
     detailed: bool
-    """Whether both scans resolve what tells two subjects apart, as MR and CT do and PET does not."""
+    """Whether they share detail finer than the middle level, as MR and CT of one subject do and PET does not."""
 
     @property
     def scoring_measure(self) -> LocalCorrelation:
