@@ -41,6 +41,16 @@ def test_sample_to_mosaic(session, tab, tmp_path):
     assert all(view.GetParentTransformNode() for view in tab.views.value)
 
 
+def test_a_deformable_mosaic_and_its_report(scene, tab, save_as):
+    nodes = view_nodes(scene)
+    tab.all_button.click()
+    tab.settings["model"].widget.currentText = "deformable"
+    run(tab)
+    assert not nodes[1].GetParentTransformNode().IsLinear() and error_mm(nodes) < 1.5
+    run(tab, tab.report_button)
+    assert nodes[1].GetName() not in (save_as / "report.json").read_text("utf-8")
+
+
 def test_another_view_stays_and_settings_reach_the_engine(scene, tab):
     nodes = view_nodes(scene)
     tab.all_button.click()

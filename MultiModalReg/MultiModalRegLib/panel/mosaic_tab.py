@@ -14,6 +14,7 @@ from ..scene.mosaics import COMPOUNDED, POSES, MosaicJob, checked_mosaic_request
 from ..scene.nodes import Node, nodes_of, references
 from ..scene.parameters import Parameters
 from ..scene.records import Record, read_record
+from . import dialogs
 from .fields import Fields, FlagField, NodeField, NodesField, SettingField
 from .run_bar import RunBar
 from .widgets import Widget, form_in, row, section, show_text, show_verdict, text_label
@@ -29,10 +30,11 @@ class MosaicTab:
     def __init__(self, logic: SceneLogic) -> None:
         self.logic = logic
         self.parameters = Parameters(logic.scene)
-        self.fields = Fields(self.parameters, self._show, lambda: self.bar.say(""))
+        self.fields = Fields(self.parameters, self._show, lambda: self.bar.hush())
         self.bar = RunBar(logic.scene, "Align the views and compound them.", self._apply, self.fields.refresh)
         self.settings = {name: SettingField(self.fields, each, "mosaic") for name, each in MOSAIC_SETTINGS.items()}
         self._running: MosaicJob | None = None
+        self._latest: SceneMosaic | None = None
         self._inputs, self.result = self._input_form(), self._result_box()
         self.sections = [self._output_section(), self._option_section()]
         self.widget = qt.QWidget()
@@ -55,6 +57,7 @@ class MosaicTab:
         self.views = fields.add(form, "Views", NodesField(fields, _VIEWS, _VOLUMES, tip))
         tip = "The view that stays where it is. With none, that is the first in the list."
         self.first = fields.add(form, "Stays in place", NodeField(fields, _FIRST, _VOLUMES, tip, subclasses=False))
+        fields.add_setting(form, self.settings["model"])
         self.all_button = self.bar.button("Tick all", "Choose every volume that no mosaic has made.", self._tick_all)
         self.sample_button = self.bar.button(
             "Load sample data", "Add and choose four simulated views.", self._load_sample
@@ -71,15 +74,17 @@ class MosaicTab:
         self.before.toolTip, self.after.toolTip = "Put the views back where they were.", "Display the views aligned."
         self.before.connect("clicked()", lambda: self._switch(view_poses.put_back))
         self.after.connect("clicked()", lambda: self._switch(view_poses.apply))
-        self.switches = row(qt.QWidget(), self.before, self.after)
-        for each in (self.verdict, self.reasons, self.switches, self.details):
+        self.switches = row(self.before, self.after, stretched=1)
+        tip = "Save the verdicts and pictures as one web page. After a scene is loaded, make the mosaic again first."
+        self.report_button = self.bar.button("Save report", tip, self._save_report)
+        for each in (self.verdict, self.reasons, row(self.switches, self.report_button), self.details):
             form.addRow(each)
         return widget
 
     def _output_section(self) -> Widget:
         widget, form = section("Outputs", "How the views are compounded, and what else is made.")
         for name in _OUTPUT_SETTINGS:
-            self.fields.add(form, MOSAIC_SETTINGS[name].label, self.settings[name])
+            self.fields.add_setting(form, self.settings[name])
         tip = "Also add a map of the number of views that have measured each voxel."
         self.coverage = self.fields.add(form, "Coverage map", FlagField(self.fields, "mosaic.coverage", tip))
         return widget
@@ -87,8 +92,8 @@ class MosaicTab:
     def _option_section(self) -> Widget:
         widget, form = section("Advanced", "The defaults suit most scans.")
         for name, field in self.settings.items():
-            if name not in _OUTPUT_SETTINGS:
-                self.fields.add(form, field.setting.label, field)
+            if name not in ("model", *_OUTPUT_SETTINGS):
+                self.fields.add_setting(form, field)
         self.reset_button = self.bar.button(
             "Reset settings", "Return this tab's settings to their defaults.", self._reset
         )
@@ -119,6 +124,9 @@ class MosaicTab:
         for widget in (self._inputs, self.result, *self.sections):
             widget.enabled = not self.bar.busy
         table = self.parameters.chosen(_RESULT)
+        if self._latest and self._latest.views_table_node is not table:
+            self._latest = None
+        self.report_button.enabled = self._latest is not None
         self.result.visible = table is not None
         if table is None:
             return
@@ -159,9 +167,16 @@ class MosaicTab:
 
     def _present(self, done: SceneMosaic) -> None:
         self.parameters.choose(_RESULT, done.views_table_node)
+        self._latest = done
         if done.volume_node is not None:
             self._display(done.volume_node)
         self.fields.refresh()
+
+    def _save_report(self) -> None:
+        from ..report.mosaic import write_mosaic_report
+
+        if done := self._latest:
+            dialogs.save_report(self.bar, lambda path: write_mosaic_report(done.result, path))
 
     def _display(self, volume: Node) -> None:
         self.logic.end_fusion()

@@ -151,10 +151,11 @@ class RegistrationJob:
         return registration
 
     def install(self, registration: SceneRegistration) -> None:
-        inputs, scene, fixed, moving = self.inputs, self.request.scene, self.request.fixed, self.request.moving
+        inputs, request, result = self.inputs, self.request, registration.result
+        scene, fixed, moving = request.scene, request.fixed, request.moving
         check_unchanged(scene, fixed, inputs.fixed)
         check_unchanged(scene, moving, inputs.moving)
-        request, result, parent = self.request, registration.result, inputs.result_parent()
+        parent = inputs.result_parent()
         if request.output is not None:
             registration.transform_node = checked_output(scene, request.output, fixed, moving)
             refill(request.output, inputs.from_parent(result.transform), request.options.model)
