@@ -37,6 +37,16 @@ def test_a_correction_is_the_start_of_all_later_runs(logic, scene, twin, oracle,
         assert twin.aligned(fixed, moving)
 
 
+def test_a_result_of_release_0_1_may_hold_a_correction(logic, twin, oracle):
+    fixed, moving = twin(), twin(1)
+    result = logic.register(fixed, moving).transform_node
+    result.RemoveAttribute("MultiModalReg.FoundPose")
+    mrml.nudge(result, NUDGE)
+    (by_hand,) = mrml.shown(moving, [moving.GetOrigin()])
+    logic.register(fixed, moving)
+    assert np.allclose(start_of(oracle.calls[-1]), by_hand)
+
+
 def test_put_back_or_with_another_fixed_volume_a_run_starts_afresh(logic, twin, oracle):
     fixed, moving = twin(), twin(1)
     mrml.nudge(logic.register(fixed, moving).transform_node, NUDGE)

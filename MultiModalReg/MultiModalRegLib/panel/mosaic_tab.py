@@ -23,6 +23,7 @@ from .worker import Task
 _VOLUMES = ["vtkMRMLScalarVolumeNode"]
 _VIEWS, _FIRST, _RESULT = CHOSEN_NODES = ("mosaic.views", "mosaic.first", "mosaic.result")
 _OUTPUT_SETTINGS = ("blend", "spacing")
+_BENDING_SETTINGS = ("node_spacing", "stiffness")
 _MOST_REASONS = 8
 
 
@@ -123,6 +124,8 @@ class MosaicTab:
         self.bar.show(self._obstacle())
         for widget in (self._inputs, self.result, *self.sections):
             widget.enabled = not self.bar.busy
+        for name in _BENDING_SETTINGS:
+            self.settings[name].widget.enabled = self.settings["model"].value == "deformable"
         table = self.parameters.chosen(_RESULT)
         if self._latest and self._latest.views_table_node is not table:
             self._latest = None

@@ -37,6 +37,7 @@ _REFINES = (
     "To search afresh, click Before, or set Search to global."
 )
 _MAIN_SETTINGS = ("model", "subjects")
+_BENDING_SETTINGS = ("node_spacing", "stiffness", "bone")
 _FIRST_ADVANCED = ("fixed_modality", "moving_modality")
 
 
@@ -196,7 +197,8 @@ class RegisterTab:
         self.interpolation.widget.enabled = frames and self.resample.value
         self.output.widget.enabled = not frames
         self.jacobian.widget.enabled = self._bends and not frames
-        self.masks["rigidity_mask"].widget.enabled = self._bends
+        for field in (self.masks["rigidity_mask"], *(self.settings[name] for name in _BENDING_SETTINGS)):
+            field.widget.enabled = self._bends
 
     def _release_belongings(self) -> None:
         self.bar.say(" ".join(filter(None, [belongings.release() for belongings in self._belongings])))
