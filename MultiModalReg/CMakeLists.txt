@@ -355,8 +355,6 @@ set(MODULE_PYTHON_SCRIPTS
   )
 
 set(MODULE_PYTHON_RESOURCES
-  .import_linter_cache/22dc474c5e1f17de953b06bb86160008a42c9299.data.json
-  .import_linter_cache/22dc474c5e1f17de953b06bb86160008a42c9299.meta.json
   MultiModalRegLib/__init__.pyi
   MultiModalRegLib/compute/kernels/ascent.cuh
   MultiModalRegLib/compute/kernels/blocks.cu

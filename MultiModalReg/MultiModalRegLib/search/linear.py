@@ -34,6 +34,7 @@ class Match:
     same_mm: float
     """Poses within this distance are one match."""
     choice: Choice
+    finalists: Scored
 
     @property
     def rival(self) -> np.ndarray | None:
@@ -64,9 +65,11 @@ def align(prior: Prior, context: Pair | None, report: Progress) -> LinearFit:
         prior, hints = _guided(prior, context, report.part(0, 0.4))
     match = find_match(prior, report.part(0 if hints is None else 0.4, 0.8), hints)
     automatic = _fit(prior, match, "auto", report.part(0.8, 1 if metric == "auto" else 0.9))
+    automatic = _rejudged(prior, automatic)
     if metric in ("auto", automatic.metric):
         return automatic
     # The choice judged its own optimum, and a metric that does not suit the scans can wander far from there.
+    match = automatic.match
     fit = _fit(prior, match, metric, report.part(0.9, 1))
     level_mm = pair.resolutions_mm[-1 if pair.recipe.deformable else 0]
     cell_mm = max(level_mm, pair.fixed.scan.spacing_mm, pair.moving.scan.spacing_mm)
@@ -74,6 +77,15 @@ def align(prior: Prior, context: Pair | None, report: Progress) -> LinearFit:
         return fit
     match = replace(match, rivals=automatic.pose[None], choice=replace(match.choice, margin=-np.inf, held=False))
     return replace(fit, match=match, disputed_by=automatic.metric)
+
+
+def _rejudged(prior: Prior, fit: LinearFit) -> LinearFit:
+    """If refinement went on to another optimum, what was found about the first one does not hold for it."""
+    pair, earlier = prior.pair, fit.match
+    if fit.bounds_reached or earlier.choice.held or pair.distances_mm(fit.pose, earlier.pose) <= earlier.same_mm:
+        return fit
+    match = _chosen(prior, score_fully(prior, fit.pose[None]).joined(earlier.finalists), np.random.default_rng(0))
+    return replace(fit, match=match) if pair.distances_mm(fit.pose, match.pose) <= match.same_mm else fit
 
 
 def _guided(prior: Prior, context: Pair, report: Progress) -> tuple[Prior, np.ndarray]:
@@ -114,7 +126,9 @@ def _chosen(prior: Prior, finalists: Scored, rng: np.random.Generator) -> Match:
     value, fine_value = finalists.values[choice.index], finalists.fine_values[choice.index]
     floor = prior.pair.recipe.scoring_measure.chance
     detail = float((fine_value - floor) / max(value - floor, 1e-6))
-    return Match(pose, rivals, float(value / chance_near(prior.pair, pose, rng)), detail, candidates.same_mm, choice)
+    return Match(
+        pose, rivals, float(value / chance_near(prior.pair, pose, rng)), detail, candidates.same_mm, choice, finalists
+    )
 
 
 def _settled(match: Match) -> bool:
