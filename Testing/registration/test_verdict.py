@@ -172,7 +172,7 @@ def test_right_results_are_good_and_wrong_ones_are_not(device, search, least_rig
 @pytest.mark.parametrize(
     ("change", "verdict", "words"),
     [
-        ({}, "good", "2.0 mm on average"),
+        ({}, "good", "up to 6.0 mm"),
         ({"kept_share": 0.85}, "check", "shrunk to 85%"),
     ],
 )

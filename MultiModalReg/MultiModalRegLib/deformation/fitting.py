@@ -16,8 +16,9 @@ from .schedules import Schedule
 NOISE = 0.008
 """Variation below this share of the range of intensities is not structure."""
 _USUAL_NODES = 64
+_STIFFEST_BENDING = 2
+"""More would slow the steps to a halt, so further stiffness goes against strain."""
 _DAMPING = 0.02
-_SLACK_STEPS = 0.15
 _THICK_COUPLING = 0.7
 """Slices that lie far apart are joined more firmly, by this power of their distance, since each shows less."""
 _VOXEL_STEPS_AT_ONCE = 1 << 23
@@ -72,7 +73,7 @@ class Fit:
         def planes(count: int) -> int:
             return grid.planes(workspace, count).address
 
-        penalty = _penalty(blocks, schedule, stiffness, images.size_mm)
+        penalty = _penalty(blocks, schedule, stiffness, images)
         penalty["start"], penalty["springs"] = field.on(workspace, grid).planes, springs or 0
         penalty["stresses"] = planes(constant("STRESS_PLANES"))
         self._arguments = {
@@ -143,24 +144,23 @@ def _images(images: Images, blocks: Blocks, terms: Terms, schedule: Schedule) ->
     )
 
 
-def _penalty(blocks: Blocks, schedule: Schedule, stiffness: float, size_mm: float) -> np.ndarray:
+def _penalty(blocks: Blocks, schedule: Schedule, stiffness: float, images: Images) -> np.ndarray:
     steps_mm = blocks.grid.step_mm
     step_mm = blocks.spacing_mm
-    scale = stiffness * (size_mm / step_mm / _USUAL_NODES) ** schedule.stiffening
-    bending = scale * schedule.bending * step_mm**2
+    scale = (images.size_mm / step_mm / _USUAL_NODES) ** schedule.stiffening
+    bending = scale * min(stiffness, _STIFFEST_BENDING) * schedule.bending * step_mm**2
+    strain = stiffness * schedule.strain + max(stiffness - _STIFFEST_BENDING, 0) * schedule.bending / 10
     # The relaxation joins only neighbours, so what reaches farther is bounded by the viscosity.
     bounded = 3.2 * bending * np.sum(steps_mm**-2.0) + schedule.compression
     return record(
         "Penalty",
-        strain=scale * schedule.strain,
-        detail=scale * schedule.detail,
+        strain=scale * strain,
+        detail=scale * stiffness * schedule.detail,
         bending=bending,
         sliding=schedule.sliding,
         barrier=schedule.barrier,
         compression=schedule.compression,
-        anchoring=stiffness * schedule.anchoring,
-        slack=(_SLACK_STEPS * step_mm) ** 2,
-        edge_offset=(schedule.edge_offset * blocks.resolution_mm) ** 2,
+        edge_offset=(schedule.edge_offset * images.resolution_mm) ** 2,
         viscosity=schedule.viscosity + bounded,
         damping=_DAMPING / step_mm**2,
         coupling=np.maximum(steps_mm / step_mm, 1) ** _THICK_COUPLING,

@@ -48,10 +48,8 @@ class Schedule:
     """Those three grow as this power of the number of nodes across the scan, and stand as given at 64."""
     sliding: float
     """Those three are halved where the squared slopes reach three over this."""
-    anchoring: float
-    """Against the displacement's logarithm, so that still tissue stays."""
     edge_offset: float
-    """The share of a voxel by which the scans' edges differ although nothing has moved."""
+    """The share of a voxel by which the scans' edges differ although nothing has moved. It keeps still tissue still."""
     compression: float
     """Against changes of volume."""
     barrier: float
@@ -76,18 +74,17 @@ ONE_CONTRAST = Schedule(
     window_voxels=6.5,
     misfit=1,
     equalised=0.15,
-    mi=0.01,
-    strain=0.014,
-    detail=0.26,
-    bending=0.11,
-    stiffening=1.2,
+    mi=0.005,
+    strain=0.025,
+    detail=0.15,
+    bending=0.2,
+    stiffening=0.6,
     sliding=13,
-    anchoring=0.003,
-    edge_offset=0,
+    edge_offset=0.15,
     compression=0,
     barrier=1.0,
-    viscosity=0.5,
-    momentum=0.6,
+    viscosity=0.3,
+    momentum=0.8,
     steps=24,
     sign=1,
 )
@@ -100,13 +97,12 @@ TWO_CONTRASTS = replace(
     window_voxels=4,
     misfit=0.1,
     mi=0.04,
-    strain=0.004,
+    strain=0.008,
     detail=0.08,
     bending=0.6,
     stiffening=0.3,
     sliding=3.5,
-    anchoring=0.001,
-    edge_offset=0.2,
+    edge_offset=0.195,
     viscosity=0.13,
     momentum=0.9,
     steps=36,
@@ -125,16 +121,15 @@ TWO_SUBJECTS = Schedule(
     equalised=0.15,
     mi=0.08,
     strain=0.006,
-    detail=0.04,
-    bending=0.05,
-    stiffening=-0.36,
-    sliding=1.8,
-    anchoring=0,
+    detail=0.1,
+    bending=0.2,
+    stiffening=-0.3,
+    sliding=15,
     edge_offset=0,
     compression=0,
     barrier=2.9,
     viscosity=1.25,
-    momentum=0.72,
+    momentum=0.82,
     steps=30,
     sign=1,
 )
@@ -151,7 +146,6 @@ ULTRASOUND = replace(
     detail=0.3,
     bending=0.67,
     stiffening=0,
-    anchoring=0.0015,
     edge_offset=0,
     steps=24,
 )
@@ -162,8 +156,7 @@ EMISSION = replace(
     finest_nodes=10,
     mi=0.02,
     bending=1.5,
-    anchoring=0.005,
-    edge_offset=0.12,
+    edge_offset=0.17,
     compression=30,
     sliding=0,
     steps=60,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..deformation.evidence import Evidence
 from ..deformation.summary import Deformation
 from ..geometry.matrices import map_points
 from .uncertainty import Uncertainty
@@ -17,14 +18,17 @@ class LocalThresholds:
     """An error that matters in a human scan."""
     limit_share: float = 0.1
     """Of the scan's size. It lowers the limit for a mouse."""
-    limit_voxels: float = 2.5
-    """It raises the limit for a PET, which cannot show less."""
+    limit_voxels: float = 4.0
+    """Of the shortest side of a voxel. It raises the limit for a coarse scan, which cannot show less."""
     subjects_factor: float = 3.0
     """Between two subjects no point has an exact counterpart, so the limit is this many times as large."""
     doubtful_share: float = 0.07
     """Of the tissue, which a good result may be expected to leave over the limit. It is a tenth, less a margin."""
     linear_doubtful_share: float = 0.12
     """The same for a linear result, whose quick probe raises more false alarms."""
+    subjects_strain: float = 0.2
+    subjects_mismatch: float = 0.2
+    """Even under deep breathing a tenth of one subject's tissue is strained less, or else matches very well."""
     off_centre: float = 0.3
     """Doubtful tissue lies to one side if its centre is this many standard deviations from that of all tissue."""
 
@@ -61,11 +65,23 @@ def _place(uncertainty: Uncertainty, chances: np.ndarray) -> str:
     return f"mostly at the patient's {' '.join(sides)}" if sides else "spread over the scan"
 
 
+def subject_findings(evidence: Evidence) -> Iterator[Finding]:
+    """About a deformation between scans that are said to show one subject."""
+    tissue = evidence.tissue
+    if not tissue.any() or np.percentile(evidence.strain[tissue], 10) < THRESHOLDS.subjects_strain:
+        return
+    if np.median(evidence.mismatch[tissue]) >= THRESHOLDS.subjects_mismatch:
+        yield (
+            Verdict.CHECK,
+            "Nearly all tissue had to change its shape, as between two subjects. "
+            'Is this one subject? If not, set subjects to "different".',
+        )
+
+
 def deformation_findings(deformation: Deformation) -> Iterator[Finding]:
     if deformation.kept_share < 1:
         yield Verdict.CHECK, f"The deformation would have folded, so it was shrunk to {deformation.kept_share:.0%}."
     yield (
         Verdict.GOOD,
-        f"Beyond the linear part, the deformation moves tissue by {deformation.mean_mm:.1f} mm on average "
-        f"and {deformation.largest_mm:.1f} mm at most.",
+        f"Beyond the linear part, the deformation moves tissue by up to {deformation.largest_mm:.1f} mm.",
     )

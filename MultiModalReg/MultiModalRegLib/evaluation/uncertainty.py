@@ -21,12 +21,12 @@ WEIGHTS = {
     "strain": 4.4,
     "gap": 0.5,
     "unfollowed": 1.1,
-    "linear_mismatch": 4.0,
+    "linear_mismatch": 3.6,
     "probed": 2.4,
 }
 """Of each sign of error in the bound. ``Testing/benchmarks/calibrate.py`` fits them to the errors of real scans."""
-_ROUNDING = 0.02
-"""Keeps the bound of a perfect match above zero."""
+_UNSEEN = 0.1
+"""Added to a linear result's mismatch, for motion within a voxel, which the probe does not see."""
 _SURE_GAP_VOXELS = 3
 """A gap within a voxel is noise, and one of this many is an error of its own size."""
 _FLAT = 0.02
@@ -107,7 +107,7 @@ def signs_of_error(evidence: Evidence) -> dict[str, np.ndarray]:
     voxel_mm, quality, steps_mm = evidence.voxel_mm, evidence.quality, evidence.grid.step_mm
     if not evidence.deformed:
         return {
-            "linear_mismatch": voxel_mm * (evidence.mismatch + _ROUNDING),
+            "linear_mismatch": voxel_mm * (evidence.mismatch + _UNSEEN),
             "probed": smoothed(evidence.unfollowed_mm),
         }
     # The curvatures' harmonic mean is low where any direction lacks edges.

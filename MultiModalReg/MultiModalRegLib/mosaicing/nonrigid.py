@@ -38,7 +38,6 @@ VIEWS = replace(
     strain=0.005,
     detail=0,
     bending=0.4,
-    anchoring=0,
     sliding=0,
     steps=20,
 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..deformation.evidence import Evidence
-from ..evaluation.local_findings import deformation_findings, error_limit_mm, map_finding
+from ..evaluation.local_findings import deformation_findings, error_limit_mm, map_finding, subject_findings
 from ..evaluation.uncertainty import Uncertainty, uncertainty_of
 from ..evaluation.verdict import Finding, Verdict
 from ..search.pair import Pair
@@ -29,6 +29,8 @@ def assess_deformed(pair: Pair, deformed: Deformed) -> Assessment:
         remedy += " A lower stiffness, a finer node spacing or fewer rigid regions may let the deformation follow."
     mapped = _assessed(pair, deformed.evidence, remedy)
     findings = [*mapped.findings, *deformation_findings(deformed.summary)]
+    if pair.recipe.same_subject:
+        findings += subject_findings(deformed.evidence)
     if deformed.streaked_slices:
         sentence = f"{deformed.streaked_slices} slices show streaks from metal, so they follow the slices around them."
         findings.append((Verdict.GOOD, sentence))
@@ -37,6 +39,5 @@ def assess_deformed(pair: Pair, deformed: Deformed) -> Assessment:
 
 def _assessed(pair: Pair, evidence: Evidence, remedy: str) -> Assessment:
     uncertainty = uncertainty_of(evidence)
-    voxel_mm = max(pair.fixed.scan.spacing_mm, pair.moving.scan.spacing_mm)
-    limit_mm = error_limit_mm(pair.smaller.scan.size_mm, voxel_mm, pair.recipe.same_subject)
+    limit_mm = error_limit_mm(pair.smaller.scan.size_mm, evidence.voxel_mm, pair.recipe.same_subject)
     return Assessment(uncertainty, (map_finding(uncertainty, limit_mm, remedy, linear=not evidence.deformed),))

@@ -54,7 +54,7 @@ def choose_schedule(fixed: Scan, moving: Scan, same_subject: bool) -> Schedule:
     if fixed.ultrasound or moving.ultrasound:
         return ULTRASOUND
     if fixed.emission or moving.emission:
-        return EMISSION if same_subject else replace(EMISSION, compression=0, anchoring=0)
+        return EMISSION if same_subject else replace(EMISSION, compression=0)
     return TWO_CONTRASTS if same_subject else TWO_SUBJECTS
 
 

@@ -50,7 +50,11 @@ def solve(problem: Problem, pair: Pair, device: DeviceChoice, report: Progress) 
     fit, solution = find_transform(problem, pair, report)
     findings = [*linear_findings(problem, pair, fit), *solution.assessment.findings]
     rival = None if fit.match.rival is None else pair.fixed_to_moving(fit.match.rival)
-    return result_of(problem, solution, findings, rival, fit.overlap, device)
+    result = result_of(problem, solution, findings, rival, fit.overlap, device)
+    if rival is not None and fit.match.choice.margin < 0:  # It fits better, so it may well be the truth.
+        uncertainty = result.uncertainty.of_another(LinearTransform(rival), LinearTransform(solution.linear))
+        return replace(result, uncertainty=uncertainty)
+    return result
 
 
 def find_transform(problem: Problem, pair: Pair, report: Progress) -> tuple[LinearFit, Solution]:
@@ -100,6 +104,8 @@ def result_of(
 ) -> Result:
     verdict, reasons = judge(findings)
     motion_mm, motion_degrees, moved = motion_of(solution.linear, problem.fixed, problem.moving)
+    if solution.deformation is not None:
+        moved = f"{moved.removesuffix('.')}, and then bent by {solution.deformation.mean_mm:.1f} mm on average."
     uncertainty = solution.assessment.uncertainty
     if verdict == Verdict.FAILED:  # The pose is no better than any other within the scan.
         uncertainty = uncertainty.plus(min(problem.fixed.size_mm, problem.moving.size_mm))

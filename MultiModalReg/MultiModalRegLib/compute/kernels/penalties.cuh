@@ -11,8 +11,6 @@ struct Penalty {
     float sliding;      // those three fall as 1 / sqrt(1 + sliding * squared slopes), which lets organs slide
     float barrier;      // of the squared slopes where tissue is pinched
     float compression;  // of the squared change of volume
-    float anchoring;    // of the logarithm of the displacement, which holds still tissue and lets go of what has moved
-    float slack;        // the square of the displacement at which the anchoring starts to give way
     float edge_offset;  // the square of the distance by which the scans' edges differ although nothing moved
     float viscosity;    // of a step's squared slopes
     float damping;      // of a step's squared length
@@ -53,12 +51,8 @@ INLINE void discount_offsets(const Penalty& penalty, const Real (&u)[3], NodeDer
     scale(sums.curvature, 1.f + hold);
 }
 
-INLINE void add_anchors(const Penalty& penalty, const Grid& grid, int index, const Real (&u)[3], Real (&force)[3],
+INLINE void add_springs(const Penalty& penalty, const Grid& grid, int index, const Real (&u)[3], Real (&force)[3],
                         Real& held) {
-    const Real anchor = penalty.anchoring / (u[0] * u[0] + u[1] * u[1] + u[2] * u[2] + penalty.slack);
-    UNROLL for (int c = 0; c < 3; ++c) force[c] -= anchor * u[c];
-    held += anchor;
-    if (!penalty.springs) return;
     const auto spring = [&](int plane) { return load(penalty.springs + (int64)plane * grid.count + index); };
     const Real gap[3] = {spring(0) - u[0], spring(1) - u[1], spring(2) - u[2]};
     const Real length = square_root(gap[0] * gap[0] + gap[1] * gap[1] + gap[2] * gap[2] + 1e-12f);
@@ -89,6 +83,6 @@ INLINE Real add_penalties(const Penalty& penalty, const Grid& grid, const Nodes&
         held += add_side(-1, nodes.before[a], field.before[a], start.before[a], bends.before[a]);
         held += edges[a] = add_side(1, nodes.after[a], field.after[a], start.after[a], bends.after[a]);
     }
-    add_anchors(penalty, grid, nodes.index, field.value, force, held);
+    if (penalty.springs) add_springs(penalty, grid, nodes.index, field.value, force, held);
     return held;
 }

@@ -1,0 +1,1 @@
+from Testing.compute.fixtures import workspace as workspace
