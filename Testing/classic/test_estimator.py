@@ -233,3 +233,10 @@ def test_results_repeat_bit_for_bit(device, monkeypatch):
         results.append(mmr.classic_passes(PAIR.fixed, PAIR.moving, "both", constants=constants, device=device))
     assert np.array_equal(results[0].transform.matrix, results[1].transform.matrix)
     assert np.array_equal(results[0].transform.coefficients, results[1].transform.coefficients)
+
+
+def test_nodes_span_the_whole_field_of_view_also_where_it_is_padded():
+    ct = phantom("ct", (40, 30, 36))
+    voxels = np.pad(ct.array, ((0, 0), (25, 25), (20, 20)), constant_values=-2000)
+    nodes = mmr.classic_nodes(mmr.Volume(voxels, ct.ijk_to_ras, padding=-2000, modality="CT"))
+    assert np.diff(np.unique(nodes[:, 0].round(6))) == pytest.approx(80 * ct.spacing_mm[0] / 8)

@@ -18,9 +18,12 @@ _BINOMIAL = np.array([1, 4, 6, 4, 1]) / 16
 
 
 class Greys:
-    """The box of a scan's voxels that count, in a frame at its centre. Level 0 is the finest."""
+    """A scan, or the box around its mask, in a frame at its centre. Level 0 is the finest."""
 
     def __init__(self, workspace: Workspace, scan: Scan, levels: int = LEVELS) -> None:
+        if not scan.masked:  # The published constants suit the whole field of view, with any padding in it.
+            k, j, i = (slice(0, count) for count in scan.volume.array.shape)
+            scan = replace(scan, box=(k, j, i))
         self.origin = np.array([span.start for span in scan.box[::-1]])
         self.size = np.array([span.stop for span in scan.box[::-1]]) - self.origin
         centre = map_points(scan.volume.ijk_to_ras, self.origin + (self.size - 1) / 2)
