@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 from Testing.compute.fixtures import centred, motion, texture
-from Testing.registration.cases import apart_mm, moved, part, places, scan
+from Testing.registration.cases import apart_mm, moved, part, places, scan, torso
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry.matrices import affine, map_points
@@ -115,3 +115,8 @@ def test_an_aligned_spine_of_like_vertebrae_stays(device, first, count):
 def test_the_affine_step_does_not_scale_a_pet():
     result = mmr.register(scan("ct"), replace(scan("pet"), modality=""), model="deformable")
     assert not result.recipe.affine
+
+
+def test_a_coarse_scan_may_leave_its_header_by_more_than_a_small_field():
+    pair = torso(size=(32, 24, 28), moving_size=(27, 20, 23))
+    assert pair.error_mm(mmr.register(pair.fixed, pair.moving).transform) < 4

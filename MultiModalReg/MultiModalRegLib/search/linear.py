@@ -7,7 +7,7 @@ import numpy as np
 from ..compute.progress import Progress
 from ..measures.convergence import Stage
 from ..measures.measures import Measure, MutualInformation
-from .choice import Choice, select_pose
+from .choice import THRESHOLDS, Choice, select_pose
 from .global_search import search, search_partial_overlaps
 from .metric_choice import automatic_metric, mi_may_be_better, refining_measure
 from .pair import Pair
@@ -112,7 +112,7 @@ def find_match(prior: Prior, report: Progress, hints: np.ndarray | None = None) 
         part(0.7, "Comparing poses")
         finalists = score_finalists(prior, found, effort.probes, rng, finalists)
         match = _chosen(prior, finalists, rng)
-        if effort.partial and not _settled(match) and len(ends := search_partial_overlaps(prior)):
+        if effort.partial and _may_be_outline_only(match) and len(ends := search_partial_overlaps(prior)):
             match = _chosen(prior, finalists.joined(score_fully(prior, ends)), rng)
         if _settled(match):
             break
@@ -134,6 +134,11 @@ def _chosen(prior: Prior, finalists: Scored, rng: np.random.Generator) -> Match:
 def _settled(match: Match) -> bool:
     """A mirror image that fits better shows that a better match than the chosen one can be had."""
     return match.choice.decisive and match.strength >= _SETTLED_STRENGTH and not match.choice.mirrored
+
+
+def _may_be_outline_only(match: Match) -> bool:
+    """Two different parts of a body fit each other's outline in several ways, and as well when mirrored."""
+    return not _settled(match) and (match.rival is not None or match.choice.mirror_margin < THRESHOLDS.margin)
 
 
 def _fit(prior: Prior, match: Match, metric: str, report: Progress) -> LinearFit:

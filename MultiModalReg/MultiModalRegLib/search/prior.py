@@ -82,6 +82,11 @@ class Prior:
         return determinants(poses) * determinants(self.start) < 0
 
     def restrained(self, pose: np.ndarray) -> np.ndarray:
-        """The pose or, if it is not near the start, the point on the way to it that just is."""
-        share = self.reach_mm / max(float(self.pair.distances_mm(pose, self.start)), self.reach_mm)
+        """The pose or, if it is too far from the start, the point on the way to it that just is not.
+
+        The less ambiguous the scans are, the farther the start's own optimum is believed.
+        """
+        radius_mm = self.pair.source.density.radius_mm
+        limit_mm = min(self.reach_mm / max(self.pair.recipe.ambiguity, 1e-6), radius_mm)
+        share = limit_mm / max(float(self.pair.distances_mm(pose, self.start)), limit_mm)
         return pose if share == 1 else self.start @ part_way(np.linalg.inv(self.start) @ pose, share)
