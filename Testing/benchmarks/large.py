@@ -40,10 +40,10 @@ def main():
             result, seconds, peak_mb = register_alone(*pair, settings_of(arguments, trial), repeats=4)
             voxels = sum(volume.array.size for volume in pair)
             figures = f"{median(seconds[1:]):.3f}", f"{peak_mb:.0f}", f"{memory_bound_mb(*pair):.0f}"
-            error = f"{trial.error_mm(result.transform):.2f}"
-            rows.append((trial.name, f"{voxels / 1e6:.0f}", *figures, error, result.verdict, result.device))
+            score = f"{trial.score(result.transform):.2f}"
+            rows.append((trial.name, f"{voxels / 1e6:.0f}", *figures, score, result.verdict, result.device))
             print(result.device_reason, flush=True)
-    header = ["Trial", "Million voxels", "Warm (s)", "Peak (MB)", "Bound (MB)", "Error (mm)", "Verdict", "Device"]
+    header = ["Trial", "Million voxels", "Warm (s)", "Peak (MB)", "Bound (MB)", "mm or Dice", "Verdict", "Device"]
     print_table(header, rows)
 
 

@@ -77,7 +77,7 @@ def attempt(program, trial, with_soundness):
     try:
         transform, seconds, *verdict = program.solve(trial)
         seconds = median([seconds, *(program.solve(trial)[1] for _ in range(program.repeats - 1))])
-        score = trial.dice(transform) if trial.labelled else trial.error_mm(transform)
+        score = trial.score(transform)
         record |= {"score": worst if math.isnan(score) else score, "seconds": seconds, "verdict": "".join(verdict)}
         told = f"{score:7.2f} {unit:4} {seconds:7.3f} s {record['verdict']}"
         if with_soundness:

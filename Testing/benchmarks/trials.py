@@ -66,6 +66,9 @@ class Trial:
 
         return float(np.mean(200 * voxels(carried[carried == fixed.array]) / (voxels(carried) + voxels(fixed.array))))
 
+    def score(self, transform):
+        return self.dice(transform) if self.labelled else self.error_mm(transform)
+
     def pack(self, path):
         arrays = {f"{name}.voxels": volume.array for name, volume in self.volumes.items()}
         matrices = {f"{name}.ijk_to_ras": volume.ijk_to_ras for name, volume in self.volumes.items()}
