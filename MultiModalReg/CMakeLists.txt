@@ -181,6 +181,7 @@ set(MODULE_PYTHON_SCRIPTS
   MultiModalRegLib/jobs/time_series.py
   MultiModalRegLib/jobs/transform_inputs.py
   MultiModalRegLib/masks/__init__.py
+  MultiModalRegLib/masks/body.py
   MultiModalRegLib/masks/carrying.py
   MultiModalRegLib/masks/cover.py
   MultiModalRegLib/masks/ellipse_files.py

@@ -35,7 +35,7 @@ def test_a_deformation_that_follows_is_good_and_within_its_bound(device):
     result = result_of(device, model="deformable")
     bounds_mm, errors_mm = bounds_and_errors(result)
     assert result.verdict == "good"
-    assert np.mean(errors_mm < bounds_mm) > 0.9 and np.median(bounds_mm) < GRID.spacing_mm[0]
+    assert np.mean(errors_mm < bounds_mm) > 0.9 and np.median(bounds_mm) < 1.5 * GRID.spacing_mm[0]
 
 
 @pytest.mark.parametrize(

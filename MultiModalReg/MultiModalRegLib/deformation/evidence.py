@@ -5,13 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ..masks.body import body_of
 from .bending import Bend, measuring
 from .fitting import Quality
 from .grids import Displacement, Grid, regridded, smoothed
 from .images import Images
 
-_TISSUE_STRUCTURE = 0.85
-"""Where intensities vary by about 2% of their range, more than the noise of a scan's background."""
 _CONFIRMING_RATIOS = (0.9, 1.1)
 """Of what fine detail explains with a motion to what it does without: from refuting the motion to confirming it."""
 
@@ -34,10 +33,11 @@ class Evidence:
     deformed: bool
     """Whether the result is a deformation, or else linear."""
 
-    @property
+    @cached_property
     def tissue(self) -> np.ndarray:
-        """Where both scans were measured and the source shows structure."""
-        return self.quality.structure > _TISSUE_STRUCTURE
+        """The source's body, where both scans were measured."""
+        measured = self.quality.structure > 0
+        return measured & body_of(self.quality.brightness, measured)
 
     @cached_property
     def mismatch(self) -> np.ndarray:

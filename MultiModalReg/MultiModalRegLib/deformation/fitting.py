@@ -17,7 +17,7 @@ NOISE = 0.008
 """Variation below this share of the range of intensities is not structure."""
 _USUAL_NODES = 64
 _STIFFEST_BENDING = 2
-"""More would slow the steps to a halt, so further stiffness goes against strain."""
+"""More bending or detail would hold the steps where they began, so further stiffness goes against strain."""
 _DAMPING = 0.02
 _THICK_COUPLING = 0.7
 """Slices that lie far apart are joined more firmly, by this power of their distance, since each shows less."""
@@ -48,6 +48,8 @@ class Quality:
     correlation: np.ndarray
     structure: np.ndarray
     """From 0 where the source is flat or either scan is missing, to 1."""
+    brightness: np.ndarray
+    """The mean of the source's block, from 0 to 1."""
     curvature: np.ndarray
     """Of the measure, for each square millimetre: the diagonal and then the rest, as six planes."""
 
@@ -102,16 +104,16 @@ class Fit:
 
     def quality(self) -> Quality:
         """At the present displacement."""
-        planes = self._blocks.grid.planes(self._workspace, 8)
+        planes = self._blocks.grid.planes(self._workspace, 9)
         self._measure(planes)
         values = self._workspace.download(planes)
-        return Quality(values[0], values[1], values[2:])
+        return Quality(values[0], values[1], values[2], values[3:])
 
     def rising_share(self) -> float:
         """Of the windows that match well, the share in which the intensities rise together."""
         self._measure(None)
         _, _, sure, rising = self._workspace.download(self._shares).sum(axis=0)
-        return float(rising / max(sure, 1e-9))
+        return float(rising / sure) if sure > 0 else 0.5
 
     def _measure(self, quality: Buffer | None) -> None:
         """The phases of a step that come before any node moves."""
@@ -149,13 +151,13 @@ def _penalty(blocks: Blocks, schedule: Schedule, stiffness: float, images: Image
     step_mm = blocks.spacing_mm
     scale = (images.size_mm / step_mm / _USUAL_NODES) ** schedule.stiffening
     bending = scale * min(stiffness, _STIFFEST_BENDING) * schedule.bending * step_mm**2
-    strain = stiffness * schedule.strain + max(stiffness - _STIFFEST_BENDING, 0) * schedule.bending / 10
+    strain = stiffness * schedule.strain + max(stiffness - _STIFFEST_BENDING, 0) * schedule.bending
     # The relaxation joins only neighbours, so what reaches farther is bounded by the viscosity.
     bounded = 3.2 * bending * np.sum(steps_mm**-2.0) + schedule.compression
     return record(
         "Penalty",
         strain=scale * strain,
-        detail=scale * stiffness * schedule.detail,
+        detail=scale * min(stiffness, _STIFFEST_BENDING) * schedule.detail,
         bending=bending,
         sliding=schedule.sliding,
         barrier=schedule.barrier,

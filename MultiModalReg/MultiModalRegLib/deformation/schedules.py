@@ -97,7 +97,7 @@ TWO_CONTRASTS = replace(
     window_voxels=4,
     misfit=0.1,
     mi=0.04,
-    strain=0.008,
+    strain=0.005,
     detail=0.08,
     bending=0.6,
     stiffening=0.3,
@@ -164,7 +164,7 @@ EMISSION = replace(
 """A tracer's uptake is blurred, and grows and shrinks without any tissue moving. So volumes are kept."""
 
 ONE_SIGN_SHARE = 0.992
-"""Scans of one subject have one contrast if they rise together in this share of the windows that match well."""
+"""Scans of one subject have one contrast if this share of their well matching windows has one sign."""
 _SUBJECTS_ONE_SIGN_SHARE = 0.7
 
 
@@ -178,8 +178,8 @@ def probing(schedule: Schedule) -> Schedule:
 
 def for_polarity(schedule: Schedule, rising_share: float) -> Schedule:
     """What replaces a schedule once the roughly aligned scans show how their intensities relate."""
-    if schedule is TWO_CONTRASTS and rising_share >= ONE_SIGN_SHARE:
-        return ONE_CONTRAST
+    if schedule is TWO_CONTRASTS and max(rising_share, 1 - rising_share) >= ONE_SIGN_SHARE:
+        return replace(ONE_CONTRAST, sign=1 if rising_share > 0.5 else -1)
     if schedule is TWO_SUBJECTS and rising_share < _SUBJECTS_ONE_SIGN_SHARE:
         return replace(schedule, sign=0, bending=4 * schedule.bending)
     return schedule

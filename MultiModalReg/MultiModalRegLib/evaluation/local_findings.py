@@ -18,13 +18,15 @@ class LocalThresholds:
     """An error that matters in a human scan."""
     limit_share: float = 0.1
     """Of the scan's size. It lowers the limit for a mouse."""
-    limit_voxels: float = 4.0
+    limit_voxels: float = 3.5
     """Of the shortest side of a voxel. It raises the limit for a coarse scan, which cannot show less."""
+    linear_limit_voxels: float = 1.5
+    """The same for a linear result, which is judged by the motion that it leaves and not by its precision."""
     subjects_factor: float = 3.0
     """Between two subjects no point has an exact counterpart, so the limit is this many times as large."""
     doubtful_share: float = 0.07
     """Of the tissue, which a good result may be expected to leave over the limit. It is a tenth, less a margin."""
-    linear_doubtful_share: float = 0.12
+    linear_doubtful_share: float = 0.1
     """The same for a linear result, whose quick probe raises more false alarms."""
     subjects_strain: float = 0.2
     subjects_mismatch: float = 0.2
@@ -38,16 +40,18 @@ THRESHOLDS = LocalThresholds()
 _SIDES = {2: ("bottom", "top"), 1: ("back", "front"), 0: ("left", "right")}
 
 
-def error_limit_mm(size_mm: float, voxel_mm: float, same_subject: bool) -> float:
+def error_limit_mm(size_mm: float, voxel_mm: float, same_subject: bool, linear: bool = False) -> float:
     """The error from which tissue counts as not aligned, to one or two digits."""
-    limit_mm = max(min(THRESHOLDS.limit_mm, THRESHOLDS.limit_share * size_mm), THRESHOLDS.limit_voxels * voxel_mm)
+    voxels = THRESHOLDS.linear_limit_voxels if linear else THRESHOLDS.limit_voxels
+    limit_mm = max(min(THRESHOLDS.limit_mm, THRESHOLDS.limit_share * size_mm), voxels * voxel_mm)
     limit_mm *= 1 if same_subject else THRESHOLDS.subjects_factor
     return float(round(limit_mm) if limit_mm > 3 else f"{limit_mm:.2g}")
 
 
-def map_finding(uncertainty: Uncertainty, limit_mm: float, remedy: str, linear: bool = False) -> Finding:
-    chances = uncertainty.chances_over(limit_mm)
-    if (share := chances.mean()) > (THRESHOLDS.linear_doubtful_share if linear else THRESHOLDS.doubtful_share):
+def map_finding(uncertainty: Uncertainty, limit_mm: float, remedy: str, probed: Uncertainty | None = None) -> Finding:
+    """For a linear result, ``probed`` is the part of the bound that stands for motion of the anatomy."""
+    chances = (probed or uncertainty).chances_over(limit_mm)
+    if (share := chances.mean()) > (THRESHOLDS.linear_doubtful_share if probed else THRESHOLDS.doubtful_share):
         where = _place(uncertainty, chances)
         return (
             Verdict.CHECK,

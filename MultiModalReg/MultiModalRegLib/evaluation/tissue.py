@@ -9,6 +9,7 @@ from ..geometry.background import measured, padding_value
 from ..geometry.boxes import cropped
 from ..geometry.matrices import affine, map_points
 from ..geometry.volume import Volume
+from ..masks.body import body_of
 from ..transforms.base import Transform
 from ..transforms.resampling import resample
 
@@ -36,7 +37,8 @@ def shared_tissue(
     """The mask, or else the body, as far as the moving scan covers it. All of it if that scan covers none."""
     if mask is None:
         coarse = _thinned(fixed, most_voxels)
-        marks = _body(coarse, padding_value(fixed))
+        voxels = np.ascontiguousarray(coarse.array)
+        marks = body_of(voxels, measured(voxels, padding_value(fixed)))
     else:
         coarse = _thinned_mask(mask, most_voxels)
         marks = coarse.array
@@ -65,15 +67,3 @@ def _thinned(volume: Volume, most_voxels: int) -> Volume:
     first = (volume.size - 1) % steps // 2
     index = tuple(slice(start, None, step) for start, step in zip(first[::-1], steps[::-1], strict=True))
     return replace(volume, array=volume.array[index], ijk_to_ras=volume.ijk_to_ras @ affine(np.diag(steps), first))
-
-
-def _body(volume: Volume, padding: float | None) -> np.ndarray:
-    """What is brighter than the mean, and what lies between such voxels along two axes, as the lungs do."""
-    voxels = np.ascontiguousarray(volume.array)
-    known = measured(voxels, padding)
-    bright = known & (voxels > voxels[known].mean(dtype=np.float64)) if known.any() else known
-    enclosed = np.zeros(bright.shape, np.uint8)
-    for axis in range(3):
-        behind = np.flip(np.logical_or.accumulate(np.flip(bright, axis), axis), axis)
-        enclosed += np.logical_or.accumulate(bright, axis) & behind
-    return enclosed >= 2 if bright.any() else np.ones(bright.shape, bool)

@@ -102,6 +102,12 @@ def uncertainty_of(evidence: Evidence, weights: Mapping[str, float] = WEIGHTS) -
     return Uncertainty(Volume(bounds, evidence.ijk_to_ras), tissue if tissue.any() else np.ones_like(tissue))
 
 
+def probed_part(evidence: Evidence, uncertainty: Uncertainty) -> Uncertainty:
+    """Of a linear result's bound, without the mismatch, which is high between modalities however well they lie."""
+    bounds = WEIGHTS["probed"] * smoothed(evidence.unfollowed_mm) + np.float32(_UNSEEN * evidence.voxel_mm)
+    return replace(uncertainty, bounds=replace(uncertainty.bounds, array=bounds))
+
+
 def signs_of_error(evidence: Evidence) -> dict[str, np.ndarray]:
     """Lengths in mm at each node, each of which is large where errors of some kind are."""
     voxel_mm, quality, steps_mm = evidence.voxel_mm, evidence.quality, evidence.grid.step_mm

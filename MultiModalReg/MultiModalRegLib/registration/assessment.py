@@ -6,7 +6,7 @@ import numpy as np
 
 from ..deformation.evidence import Evidence
 from ..evaluation.local_findings import deformation_findings, error_limit_mm, map_finding, subject_findings
-from ..evaluation.uncertainty import Uncertainty, uncertainty_of
+from ..evaluation.uncertainty import Uncertainty, probed_part, uncertainty_of
 from ..evaluation.verdict import Finding, Verdict
 from ..search.pair import Pair
 from .deformation import Deformed, probe
@@ -38,6 +38,7 @@ def assess_deformed(pair: Pair, deformed: Deformed) -> Assessment:
 
 
 def _assessed(pair: Pair, evidence: Evidence, remedy: str) -> Assessment:
-    uncertainty = uncertainty_of(evidence)
-    limit_mm = error_limit_mm(pair.smaller.scan.size_mm, evidence.voxel_mm, pair.recipe.same_subject)
-    return Assessment(uncertainty, (map_finding(uncertainty, limit_mm, remedy, linear=not evidence.deformed),))
+    uncertainty, linear = uncertainty_of(evidence), not evidence.deformed
+    limit_mm = error_limit_mm(pair.smaller.scan.size_mm, evidence.voxel_mm, pair.recipe.same_subject, linear)
+    probed = probed_part(evidence, uncertainty) if linear else None
+    return Assessment(uncertainty, (map_finding(uncertainty, limit_mm, remedy, probed),))

@@ -36,7 +36,7 @@ struct Deform {
     float* velocity;
     float* shares;  // [team][SHARES]
     StepTotals* history;
-    float* quality;  // or null; planes: the correlation, the structure, and the images' curvature
+    float* quality;  // or null; planes: the correlation, the structure, the source's mean, the images' curvature
 };
 
 template <int CHANNELS> OUTLINED void warp_nodes(const Deform& args, int team, const float* field) {
@@ -69,7 +69,9 @@ template <int CHANNELS> OUTLINED void linearise(const Deform& shared, int team, 
             if (args.quality) {
                 store(args.quality + nodes.index, where(present, fit.correlation));
                 store(args.quality + pitch + nodes.index, structure);
-                store_symmetric(args.quality + 2 * pitch + nodes.index, pitch, sums.curvature);
+                const Real count = greater(load(args.images.products + nodes.index), splat(1.f));
+                store(args.quality + 2 * pitch + nodes.index, load(args.images.products + pitch + nodes.index) / count);
+                store_symmetric(args.quality + 3 * pitch + nodes.index, pitch, sums.curvature);
             }
         }
         const Slopes slopes = slopes_of(grid, nodes, field);
