@@ -21,7 +21,8 @@ def measure_agreement(ensemble: Ensemble, poses: np.ndarray, overlaps: Overlaps)
     pairs, resolution_mm = overlaps.pairs, ensemble.resolutions_mm[FINE]
     unknown = np.full(len(poses), np.inf)
     if not len(pairs):
-        return PairAgreement(pairs, *np.empty((4, 0)), unknown, resolution_mm)
+        none = np.empty(0)
+        return PairAgreement(pairs, none, none, none, none, unknown, resolution_mm)
     between, each = relative(poses, pairs), np.arange(len(pairs))
     # Measured where the two meet, since a small overlap says little about the far side of a view.
     points = np.array([region.spread_points(_SHARED_POINTS) for region in overlaps.regions])
