@@ -57,7 +57,8 @@ class StrainPrior:
     """What speckle alone gives at most."""
     large: float = 0.8
     """From this much beyond speckle on, the schedules hold as they stand."""
-    most_stiffness: float = 100.0
+    most_stiffness: float = 400.0
+    """At which a view that fits moves by about a tenth of a millimetre."""
 
     def stiffness(self, strains: np.ndarray) -> np.ndarray:
         """For each view. If one has moved, the others have probably moved too."""
