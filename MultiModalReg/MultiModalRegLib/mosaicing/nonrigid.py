@@ -42,8 +42,8 @@ VIEWS = replace(
     steps=20,
 )
 """Pressure and breathing are smooth and move all tissue, so curvature is resisted and little else."""
-ROUGH = replace(VIEWS, two_way=False, steps=12, bending=4 * VIEWS.bending)
-"""Too stiff to follow the first view's speckle, which would otherwise pass into the mean of the others."""
+ROUGH = replace(VIEWS, two_way=False, steps=12, finest_nodes=7)
+"""Too coarse to follow the first view's speckle, which would otherwise pass into the mean of the others."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class StrainPrior:
     large: float = 0.8
     """From this much beyond speckle on, the schedules hold as they stand."""
     most_stiffness: float = 400.0
-    """At which a view that fits moves by about a tenth of a millimetre."""
+    """For views that fit, which then hardly move."""
 
     def stiffness(self, strains: np.ndarray) -> np.ndarray:
         """For each view. If one has moved, the others have probably moved too."""
