@@ -14,7 +14,7 @@ from Testing.fan_views import views_of
 import MultiModalRegLib as mmr
 from MultiModalRegLib.geometry import motions
 from MultiModalRegLib.geometry.matrices import map_points
-from MultiModalRegLib.mosaicing.nonrigid import outward
+from MultiModalRegLib.mosaicing.nonrigid import PRIOR, outward
 
 
 def pressed():
@@ -33,7 +33,8 @@ def test_the_first_view_rests_and_the_others_bend_without_folds(device):
     assert isinstance(bent.transforms[0], mmr.LinearTransform) and np.array_equal(bent.transforms[0].matrix, np.eye(4))
     assert (bent.views[0].bending_mm, bent.views[0].uncertainty) == (0, None)
     assert all(mmr.jacobian(each, bent.compound(spacing=3)).array.min() > 0.3 for each in bent.transforms[1:])
-    assert all(2 < view.bending_mm < 8 for view in bent.views[1:])
+    bendings_mm = [view.bending_mm for view in bent.views]
+    assert bendings_mm == pytest.approx(phantom.errors_mm(rigid.transforms), abs=1)
     assert np.mean([pair.correlation for pair in bent.pairs]) > np.mean([pair.correlation for pair in rigid.pairs])
 
 
@@ -91,6 +92,14 @@ def test_a_bent_view_far_from_the_first_is_doubted_and_uncertain(device):
     assert last.verdict == "check" and any("The first view sees little of it" in each for each in last.reasons)
     errors_mm = np.linalg.norm(last.transform(phantom.points[-1]) - phantom.truths[-1](phantom.points[-1]), axis=1)
     assert np.mean(errors_mm < last.uncertainty(phantom.points[-1])) > 0.8
+
+
+def test_as_much_bending_is_kept_as_the_strain_shows():
+    assert PRIOR.kept_shares(np.array([0.3, 0.7, np.nan])).tolist() == [0, 0, 0]
+    assert PRIOR.kept_shares(np.array([3, 0.3, np.nan])) == pytest.approx(1)
+    assert PRIOR.kept_shares(np.array([np.nan, np.nan])).tolist() == [1, 1]
+    slight, none = PRIOR.kept_shares(np.array([0.8, 0.3]))
+    assert 0 < none < slight < 0.8
 
 
 def test_views_are_bent_outward_from_the_first():

@@ -48,22 +48,25 @@ ROUGH = replace(VIEWS, two_way=False, steps=12, finest_nodes=7)
 
 @dataclass(frozen=True)
 class StrainPrior:
-    """Views are as soft as their rigid misfit asks for, so that those that fit are not bent by noise.
+    """As in a Wiener filter, a displacement is kept by the share of it that the rigid misfit shows to be real.
 
-    Strains are multiples of the most that a good rigid mosaic has.
+    So views that fit are not bent by noise. Strains are multiples of the most that a good rigid mosaic has.
     """
 
     speckle: float = 0.73
     """What speckle alone gives at most."""
-    large: float = 0.8
-    """From this much beyond speckle on, the schedules hold as they stand."""
-    most_stiffness: float = 400.0
-    """For views that fit, which then hardly move."""
+    noise: float = 0.25
+    """The error of a displacement, at which it is kept by half."""
+    large: float = 1.0
+    """From this much beyond speckle on, all of it is kept."""
 
-    def stiffness(self, strains: np.ndarray) -> np.ndarray:
-        """For each view. If one has moved, the others have probably moved too."""
-        variances = np.nan_to_num((strains**2 - self.speckle**2) / self.large**2).clip(0, 2)
-        return 1 / ((variances + variances.max()) / 2).clip(1 / self.most_stiffness, 1)
+    def kept_shares(self, strains: np.ndarray) -> np.ndarray:
+        """For each view. If one has moved, the others have probably moved too. A strain is NaN if unknown."""
+        if np.isnan(strains).all():
+            return np.ones(len(strains))
+        variances = np.nan_to_num(strains**2 - self.speckle**2).clip(0, 2 * self.large**2)
+        variances = np.minimum((variances + variances.max()) / 2, self.large**2)
+        return variances / (variances + self.noise**2 * (1 - variances / self.large**2))
 
 
 PRIOR = StrainPrior()
@@ -88,7 +91,7 @@ def bend_views(
 ) -> dict[int, BentView]:
     """All views but the first. ``rigid`` is how they agree at these poses."""
     workspace, shares = ensemble.workspace, ensemble.shares(poses)
-    order, stiffness = list(outward(shares)), PRIOR.stiffness(rigid.view_strains_mm / rigid.fair_strain_mm)
+    order, kept = list(outward(shares)), PRIOR.kept_shares(rigid.view_strains_mm / rigid.fair_strain_mm)
     levels = [without_shading(workspace, view.levels[FINE]) for view in ensemble.views]
     shaped = {0: levels[0]}
 
@@ -101,7 +104,7 @@ def bend_views(
             source, target = (mean, levels[view]) if view else (levels[0], mean)
             pyramids = Pyramid(workspace, [source]), Pyramid(workspace, [target])
             images = Images(*pyramids, ensemble.resolutions_mm[FINE], ensemble.views[view].scan.size_mm)
-            return _register(images, poses[view], schedule, float(stiffness[view]), chosen, part)
+            return _register(images, poses[view], schedule, float(kept[view]), chosen, part)
 
     if len(order) > 1:
         for number, view in enumerate(order):
@@ -130,18 +133,21 @@ def _register(
     images: Images,
     pose: np.ndarray,
     schedule: Schedule,
-    stiffness: float,
+    kept_share: float,
     chosen: MosaicOptions | None,
     report: Progress,
 ) -> BentView:
     """``chosen`` holds the user's restraints. What they keep the result from following counts as uncertainty."""
-    wishes = usual = Wishes(_METRIC, stiffness)
+    wishes = usual = Wishes(_METRIC)
     free = None
     if chosen is not None and (chosen.stiffness != 1 or chosen.node_spacing != "auto"):
         spacing_mm = None if chosen.node_spacing == "auto" else float(chosen.node_spacing)
-        wishes = Wishes(_METRIC, stiffness * chosen.stiffness, spacing_mm)
+        wishes = Wishes(_METRIC, chosen.stiffness, spacing_mm)
         free = bend(images, schedule, usual, Progress(cancel=report.cancel))
     found = bend(images, schedule, wishes, report)
+    if kept_share < 1:
+        for planes in (each.field.planes for each in (found, free) if each):
+            images.workspace.write(planes, images.workspace.download(planes) * np.float32(kept_share))
     evidence = evidence_of(images, found.field, free or found, _METRIC, pose)
     transform, summary = transform_of(images.workspace, found, evidence, np.eye(4), np.empty((0, 3)))
     return BentView(transform, summary, uncertainty_of(evidence), found.stages[-1])
