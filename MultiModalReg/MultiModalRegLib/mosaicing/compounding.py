@@ -179,6 +179,8 @@ def _split(
     before = warp.before @ out_to_mm
     shift_to_out = affine(np.linalg.inv(before[:3, :3]))
     longest_mm = np.sqrt(np.einsum("...c,...c", warp.numbers, warp.numbers).max())
+    if not longest_mm:
+        return record("LayerBend"), warp.after @ before
     bend = record(
         "LayerBend",
         field=Field(workspace.borrow(warp.numbers), warp.lattice_to_ras).record,

@@ -21,6 +21,7 @@ from ..evaluation.uncertainty import Uncertainty, uncertainty_of
 from ..evaluation.verdict import Finding, Verdict
 from ..measures.convergence import Stage
 from ..preparation.pyramid import Level
+from ..preparation.scan import Scan
 from ..preparation.ultrasound import without_shading
 from ..transforms.deformable import DeformableTransform
 from .compounding import compound_levels
@@ -180,15 +181,13 @@ def against_rest(bent: BentView, first: View, pose: np.ndarray) -> Uncertainty:
     return replace(uncertainty, bounds=wider, tissue=held if held.any() else uncertainty.tissue)
 
 
-def bending_findings(
-    agreement: PairAgreement, bent: dict[int, BentView], view: int, size_mm: float
-) -> Iterator[Finding]:
+def bending_findings(agreement: PairAgreement, bent: dict[int, BentView], view: int, scan: Scan) -> Iterator[Finding]:
     """As for a pair of scans, and whether the first view holds this one's shape."""
     own, share = bent[view], agreement.overlaps[(agreement.pairs == (0, view)).all(axis=1)].sum()
     moved = any(each.summary.mean_mm > agreement.fair_strain_mm for each in bent.values())
     if moved and share < THRESHOLDS.large_overlap:
         off = f"{own.beyond_first_mm:.1f} mm off"
         yield Verdict.CHECK, f"The first view sees little of it, so its shape at rest may be {off}."
-    limit_mm = error_limit_mm(size_mm, agreement.resolution_mm, same_subject=True)
+    limit_mm = error_limit_mm(scan.size_mm, scan.spacing_mm, same_subject=True)
     yield map_finding(own.uncertainty, limit_mm, "Look at the mosaic there.")
     yield from deformation_findings(own.summary)

@@ -165,7 +165,7 @@ def _findings(everyone: Ensemble, alignment: _Alignment) -> Iterator[tuple[int, 
     names = [f"view {index + 1}" for index in placed]
     for view, findings in enumerate(view_findings(agreement, alignment.unrivalled, names, bool(alignment.bent))):
         if view in alignment.bent:
-            findings += bending_findings(agreement, alignment.bent, view, everyone.views[placed[view]].scan.size_mm)
+            findings += bending_findings(agreement, alignment.bent, view, everyone.views[placed[view]].scan)
         yield placed[view], findings
 
 
