@@ -166,7 +166,7 @@ def _philips_scale(file: ImageFile, groups: list[Any], get: Callable[[str], Any]
 
 def _classic_frames(first: Frame, count: int) -> list[Frame]:
     """A multi-frame file from before functional groups. Without any slice spacing it is a film of one slice."""
-    guess = first.guess if first.guess == "pixel size" else None
+    guess: Guess | None = first.guess if first.guess == "pixel size" else None
     if offsets := first.get("GridFrameOffsetVector") or (not first.oriented and first.get("SliceLocationVector")):
         heights = np.array(offsets, float).reshape(count) - float(offsets[0])
         if first.get("Modality") == "RTDOSE":

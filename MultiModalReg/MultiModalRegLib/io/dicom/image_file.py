@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pydicom
@@ -215,7 +215,7 @@ def _opened(path: Path, member: Member | None) -> Any:
     return nullcontext(member.open()) if member else path.open("rb")
 
 
-def check_deflated_size(stream: IO[bytes]) -> None:
+def check_deflated_size(stream: BinaryIO) -> None:
     """pydicom inflates a whole data set at once, however large it turns out."""
     stream.seek(0)
     read_preamble(stream, force=True)
