@@ -63,7 +63,7 @@ class Uncertainty:
         steps = np.maximum(self.bounds.spacing_mm.min() / checked_volume(like, "reference volume").spacing_mm // 2, 1)
         ijk_to_ras = like.ijk_to_ras @ np.diag([*steps, 1])
         kji = np.indices((np.ceil((like.size - 1) / steps).astype(int) + 1)[::-1])
-        values = self(map_points(ijk_to_ras, np.stack(kji[::-1], axis=-1))).astype(np.float32)
+        values = self(map_points(ijk_to_ras, np.moveaxis(kji[::-1], 0, -1))).astype(np.float32)
         return resample(Volume(values, ijk_to_ras), like=like, interpolation="linear", fill=values.max(), device=device)
 
     @property
@@ -88,7 +88,7 @@ class Uncertainty:
 
     def of_another(self, other: Transform, own: Transform) -> "Uncertainty":
         """For another transform than the one that it was made for: larger by the distance between the two."""
-        points = map_points(self.bounds.ijk_to_ras, np.stack(np.indices(self.tissue.shape)[::-1], axis=-1))
+        points = map_points(self.bounds.ijk_to_ras, np.moveaxis(np.indices(self.tissue.shape)[::-1], 0, -1))
         return self.plus(np.linalg.norm(other(points) - own(points), axis=-1))
 
     def plus(self, error_mm: ArrayLike) -> "Uncertainty":
@@ -97,7 +97,8 @@ class Uncertainty:
 
 
 def uncertainty_of(evidence: Evidence, weights: Mapping[str, float] = WEIGHTS) -> Uncertainty:
-    bounds = np.sum([weights[name] * sign for name, sign in signs_of_error(evidence).items()], axis=0, dtype=np.float32)
+    terms = [weights[name] * sign for name, sign in signs_of_error(evidence).items()]
+    bounds = np.asarray(np.sum(terms, axis=0, dtype=np.float32))
     tissue = evidence.tissue
     return Uncertainty(Volume(bounds, evidence.ijk_to_ras), tissue if tissue.any() else np.ones_like(tissue))
 
