@@ -10,6 +10,9 @@ from Testing.radiotherapy import objects, samples
 from Testing.radiotherapy.objects import square
 
 import MultiModalRegLib as mmr
+from MultiModalRegLib.geometry.matrices import affine
+from MultiModalRegLib.io.segmentation_files import structures_in
+from MultiModalRegLib.masks import cover
 
 KINDS = {
     "rtstruct": samples.structure_set,
@@ -77,3 +80,26 @@ def test_more_layers_than_there_are(tmp_path):
     path = samples.layers(tmp_path)
     path.write_bytes(path.read_bytes().replace(b"sizes: 2 ", b"sizes: 2000000 "))
     assert_refused_cheaply(path, "limit")
+
+
+@pytest.mark.parametrize("make", [samples.segmentation, samples.dose])
+def test_pixel_data_that_claims_gigabytes(tmp_path, make):
+    path = make(tmp_path)
+    content, start = bytearray(path.read_bytes()), pydicom.dcmread(path).get_item("PixelData").value_tell
+    content[start - 4 : start] = (2**31 - 2).to_bytes(4, "little")
+    path.write_bytes(content)
+    assert_refused_cheaply(path, "truncated")
+
+
+@pytest.mark.parametrize("spacing_mm", [(2, 2, 1e-3), (2, 1e-3, 1e-3)])
+def test_very_thin_voxels_are_traced_with_few_samples(monkeypatch, spacing_mm):
+    def counted(source, transform, like, **settings):
+        assert like.array.size <= samples.GRID.array.size * 32**3
+        sampled.append(like)
+        return mmr.resample(source, transform, like, **settings)
+
+    sampled = []
+    monkeypatch.setattr(cover, "resample", counted)
+    thin = mmr.Volume(np.ones((4, 4, 4), np.uint8), affine(np.diag(spacing_mm), (0, 0, 6)), kind="labels")
+    mmr.carry_structures(structures_in([thin]), objects.RIGID, like=samples.GRID, form="contours", device="cpu")
+    assert sampled

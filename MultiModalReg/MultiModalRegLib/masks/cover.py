@@ -113,8 +113,10 @@ class Passage:
             pixel_mm = max(pixel_mm, np.sqrt(sides_mm.prod() * part.size[2] / _MOST_SAMPLES))
             part = _divided(part, [*np.ceil(sides_mm / pixel_mm), part.size[2]])
         # Where the new voxels are the larger, each is the mean of several samples.
-        steps = np.linalg.solve(source.ijk_to_ras[:3, :3], self._steps_mm) * part.spacing_mm / self.grid.spacing_mm
-        samples = np.ceil(np.linalg.norm(steps, axis=0) - 0.4).clip(1, _MOST_SAMPLES_ALONG).astype(int)
+        shares = part.spacing_mm / self.grid.spacing_mm
+        steps = np.linalg.solve(source.ijk_to_ras[:3, :3], self._steps_mm) * shares
+        most = np.rint(_MOST_SAMPLES_ALONG * shares).clip(1)
+        samples = np.ceil(np.linalg.norm(steps, axis=0) - 0.4).clip(1, most).astype(int)
         while samples.max() > 1 and (samples * part.size).prod() > _MOST_SAMPLES:
             samples[samples.argmax()] -= 1
         fine = _divided(part, part.size * samples)
