@@ -41,9 +41,14 @@ def test_excluded_regions_do_not_count_beside_a_mask_or_in_a_manifest(pair):
     mmr.write_volume(mask, "mask.nrrd")
     flags = "--fixed-exclude ct_implant.nrrd --moving-exclude mr_implant.nrrd --fixed-mask mask.nrrd"
     assert run(f"register ct_spoilt.nrrd mr_spoilt.nrrd --transform t.h5 --report r.html {flags}") == 0
-    fixed, moving, *implants = (mmr.read_volume(f"{name}.nrrd") for name in ("ct", "mr", "ct_implant", "mr_implant"))
+    names = ("ct_spoilt", "mr_spoilt", "ct_implant", "mr_implant")
+    fixed, moving, *implants = (mmr.read_volume(f"{name}.nrrd") for name in names)
     kept = mmr.Volume(mask.array & (implants[0].array == 0), fixed.ijk_to_ras)
-    expected = mmr.register(fixed, moving, fixed_mask=kept, moving_mask=mmr.excluding(implants[1], moving))
+    masks = {"fixed_mask": kept, "moving_mask": mmr.excluding(implants[1], moving)}
+    expected = mmr.register(fixed, moving, **masks)
+    # The whole scans give the start, so what is excluded changes where within its tolerance the refinement stops.
+    clean = mmr.register(mmr.read_volume("ct.nrrd"), mmr.read_volume("mr.nrrd"), **masks)
+    np.testing.assert_allclose(expected.transform(fixed.corners_ras), clean.transform(fixed.corners_ras), atol=0.01)
     np.testing.assert_allclose(mmr.read_transform("t.h5").matrix, expected.transform.matrix, atol=1e-6)
     Path("m.csv").write_text(
         "id,fixed,moving,Fixed exclude,moving_exclude,fixed_mask\n"
