@@ -205,3 +205,17 @@ def test_a_fingerprint_covers_the_files_behind_a_name(tmp_path):
     assert changed_by("scan.raw") == ["scan.mhd"]
     assert changed_by("series/2.dcm") == ["series", "series/1"]
     assert changed_by("series/manifest.csv") == changed_by("series/out/lock") == []
+
+
+def test_a_fingerprint_covers_the_files_that_elastix_names(tmp_path):
+    first, second, third = (tmp_path / f"TransformParameters.{number}.txt" for number in range(3))
+    shift = '(Transform "TranslationTransform")\n(TransformParameters 1 2 3)\n'
+    first.write_text('(Transform "File")\n(TransformFileName "start.tfm")\n')
+    second.write_text(f'{shift}(InitialTransformParameterFileName "{first.name}")\n')
+    third.write_text(f'{shift}(InitialTransformParameterFileName "{second.name}")\n')
+    (tmp_path / "start.tfm").touch()
+    digests = {input_fingerprint(third, tmp_path / "out").digest}
+    for changed in (tmp_path / "start.tfm", first, second):
+        changed.write_text(changed.read_text() + "// edited\n")
+        digests.add(input_fingerprint(third, tmp_path / "out").digest)
+    assert len(digests) == 4

@@ -88,3 +88,18 @@ def test_a_row_whose_transform_another_row_starts_from_resumes(released):
     )
     run("batch m.csv --output out")
     assert summary()["p1"]["verdict"] == "check"
+
+
+def test_a_folder_that_explorer_has_shown_resumes(released, capsys):
+    Path("series").mkdir()
+    for name in ("1.dcm", "Thumbs.db"):
+        Path("series", name).write_text(name)
+    file = Path("out/.multimodalreg/row-p1.json")
+    record = json.loads(file.read_text())
+    record["inputs"]["fixed"]["digest"] = digest([[], sorted([digest(b"1.dcm"), digest(b"Thumbs.db")])])
+    file.write_text(json.dumps(record))
+    Path("m.csv").write_text("id,fixed,moving,model\np1,series,b (2).nrrd,affine")
+    for _ in range(2):
+        assert run("batch m.csv --output out") == 0
+        assert "1 done earlier" in capsys.readouterr().out
+        Path("series/Thumbs.db").write_text("newer")

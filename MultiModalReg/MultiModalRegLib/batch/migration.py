@@ -16,7 +16,7 @@ from PIL import Image
 
 from ..jobs.job import Job, Outcome
 from ..report.thumbnails import thumbnail
-from .fingerprints import output_fingerprint
+from .fingerprints import Fingerprint, input_fingerprint, output_fingerprint
 from .manifest import NEUTRAL_PREFIX, Row, folder_name
 from .store import FORMAT_VERSION, Store, StoredRecord, new_stage
 
@@ -69,10 +69,18 @@ def migrate(row: Row, job: Job, store: Store) -> None:
         version=FORMAT_VERSION,
         outputs=kept | {file.name: output_fingerprint(file) for file in stage.iterdir()},
         outcome=outcome,
+        inputs={role: _renewed(known, job.inputs.get(role), store) for role, known in record.inputs.items()},
         chosen=[name for name, value in record.settings.items() if value != defaults.get(name)],
         asked=[renamed.get(file, file) for file in record.asked],
     )
     store.publish(row.name, stage, migrated)
+
+
+def _renewed(known: Fingerprint, path: Path | None, store: Store) -> Fingerprint:
+    """The fingerprint of an unchanged DICOM folder, which used to count ``Thumbs.db`` and ``desktop.ini`` too."""
+    if path is None or input_fingerprint(path, store.folder, known, Path.iterdir).digest != known.digest:
+        return known
+    return input_fingerprint(path, store.folder, known)
 
 
 def _former_name(row: Row) -> str:

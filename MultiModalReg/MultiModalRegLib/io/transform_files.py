@@ -47,6 +47,16 @@ def read_parts(
     return in_slicers_way(parts) if written_by == "slicer" else parts
 
 
+def named_files(path: Path) -> list[Path]:
+    """The other files that a transform's file refers to, as elastix's do. Any other kind of file has none."""
+    if suffix_of(path) not in (".txt", ".toml") or not path.is_file():
+        return []
+    with reading(path):
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            is_elastix = elastix.is_parameter_text(file.read(_START_BYTES))
+        return elastix.named_files(path, itk_records.read_text(path)) if is_elastix else []
+
+
 def _read(path: Path, fixed: Volume | None, moving: Volume | None, written_by: str | None) -> list[Part]:
     if path.is_dir():
         raise InputError("It is a folder. Give the transform's file.", public="It is a folder, not a transform.")

@@ -24,6 +24,7 @@ _ITK_KINDS = {
     "BSplineTransform": "BSplineTransform",
     "RecursiveBSplineTransform": "BSplineTransform",
 }
+_STORED_IN = {"File": "TransformFileName", "DeformationFieldTransform": "DeformationFieldFileName"}
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,7 @@ def is_parameter_text(text: str) -> bool:
 
 def read(path: Path, text: str, fixed: Volume | None, moving: Volume | None) -> list[Part]:
     """The transform in a file, together with the initial transforms that it names."""
-    files = [_parsed(path, text)]
-    while name := _initial_entry(files[-1]):
-        with reading(files[-1].path):
-            initial = files[-1].file(name)
-        if len(files) >= MAX_RECORDS or any(initial.samefile(file.path) for file in files):
-            raise InputError(f"Its initial transforms go round in a circle, or number more than {MAX_RECORDS}.")
-        with reading(initial):
-            files.append(_parsed(initial, read_text(initial)))
+    files = _with_initials(path, text)
     parts: list[Part] = []
     for file in files[::-1]:
         with reading(file.path):
@@ -80,6 +74,25 @@ def read(path: Path, text: str, fixed: Volume | None, moving: Volume | None) -> 
     if files[0].text("UseDirectionCosines", "true") == "false":
         return [_to_upright(fixed), *parts, np.linalg.inv(_to_upright(moving))]
     return parts
+
+
+def named_files(path: Path, text: str) -> list[Path]:
+    """The other files that ``read`` opens."""
+    files = _with_initials(path, text)
+    stored = [file.file(name) for file in files if (name := _STORED_IN.get(file.text("Transform")))]
+    return [*(file.path for file in files[1:]), *stored]
+
+
+def _with_initials(path: Path, text: str) -> list[_Parameters]:
+    files = [_parsed(path, text)]
+    while name := _initial_entry(files[-1]):
+        with reading(files[-1].path):
+            initial = files[-1].file(name)
+        if len(files) >= MAX_RECORDS or any(initial.samefile(file.path) for file in files):
+            raise InputError(f"Its initial transforms go round in a circle, or number more than {MAX_RECORDS}.")
+        with reading(initial):
+            files.append(_parsed(initial, read_text(initial)))
+    return files
 
 
 def _parsed(path: Path, text: str) -> _Parameters:
@@ -116,11 +129,11 @@ def _parts(file: _Parameters) -> list[Part]:
         if file.text(name, "3") != "3":
             raise InputError(f"The transform is {file.text(name)[:9]}D. Give a 3D transform.")
     if kind == "File":
-        stored = file.file("TransformFileName")
+        stored = file.file(_STORED_IN[kind])
         with reading(stored):
             return itk.parts_of(read_records(stored))
     if kind == "DeformationFieldTransform":
-        return _field(file)
+        return _field(file, file.file(_STORED_IN[kind]))
     if "ITKTransformParameters" in file.values and kind in _ITK_KINDS:
         fixed = file.numbers("ITKTransformFixedParameters", default="")
         return [itk.part_of(ItkRecord(f"{_ITK_KINDS[kind]}_double_3_3", file.numbers("ITKTransformParameters"), fixed))]
@@ -168,8 +181,7 @@ def _plate(file: _Parameters, count: int) -> Plate:
     return Plate(sources, targets, -float(file.numbers("SplineRelaxationFactor", 1, "0")[0]))
 
 
-def _field(file: _Parameters) -> list[Part]:
-    stored = file.file("DeformationFieldFileName")
+def _field(file: _Parameters, stored: Path) -> list[Part]:
     if file.text("DeformationFieldInterpolationOrder", "0") != "1" or suffix_of(stored) not in field_images.SUFFIXES:
         raise InputError(f"It does not interpolate its field linearly. Give {stored.name} itself as the transform.")
     with reading(stored):
