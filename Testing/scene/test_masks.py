@@ -148,3 +148,14 @@ def test_a_carried_segmentation_file_keeps_its_segments(session, scene, tmp_path
     assert segments.GetNthSegment(1).GetColor() == (0.25, 0.5, 1)
     voxels = slicer.util.arrayFromSegmentInternalBinaryLabelmap(back, segments.GetNthSegmentID(1))
     assert np.count_nonzero(voxels == 2) == 8 * np.count_nonzero(LABELS == 2)
+
+
+@pytest.mark.parametrize("exclude", [False, True])
+@pytest.mark.parametrize("shift_voxels", [0, 2])
+def test_a_label_map_that_lies_apart_from_its_scan_is_in_doubt(logic, scene, twin, oracle, exclude, shift_voxels):
+    fixed = twin()
+    matrix = mrml.ijk_to_ras(fixed) @ affine(shift=(shift_voxels, 0, 0))
+    node = mrml.volume_node(scene, LABELS, matrix, "L", "vtkMRMLLabelMapVolumeNode")
+    logic.register(fixed, twin(1), fixed_mask=Mask(node, exclude=exclude))
+    doubts = oracle.calls[0].fixed_mask.doubts
+    assert ["apart from it" in doubt for doubt in doubts] == ([True] if shift_voxels else [])

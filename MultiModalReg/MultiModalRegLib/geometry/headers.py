@@ -18,7 +18,7 @@ def mask_doubts(scan: Volume, mask: Volume) -> tuple[str, ...]:
     """A mask's own doubts, and one more if it was drawn on the scan's voxels but its header puts it elsewhere."""
     doubts = tuple(doubt for doubt in mask.doubts if doubt not in scan.doubts)
     cause = _why_apart(scan, mask)
-    return (*doubts, cause) if cause else doubts
+    return (*doubts, cause) if cause and cause not in doubts else doubts
 
 
 def _why_apart(scan: Volume, mask: Volume) -> str | None:

@@ -10,6 +10,7 @@ from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from ..compute.progress import Progress
 from ..errors import InputError
+from ..geometry.headers import mask_doubts
 from ..geometry.matrices import affine
 from ..geometry.structures import plain_name
 from ..geometry.volume import Volume
@@ -44,6 +45,8 @@ class Region:
 
     inside: PlacedVolume
     exclude: bool
+    label_map: Volume | None = None
+    """The whole volume that ``inside`` was cut from. Its grid shows whether it lies where it was drawn."""
 
     def moved(self, to_world: Transform) -> "Region":
         """The region with ``to_world`` in place of its own way to the world."""
@@ -56,12 +59,18 @@ class Region:
 
     def mask_for(self, volume: Volume, device: str, report: Progress) -> Volume:
         """The engine's mask for a volume in world coordinates."""
+        doubts = self._doubts(volume)
         if isinstance(self.inside.to_world, LinearTransform) and not self.exclude:
-            return self.inside.displayed()
+            return replace(self.inside.displayed(), doubts=doubts)
         inside = self.inside.resampled(PlacedVolume(volume), None, device, report)
         if not inside.array.any():
             raise InputError(f"The region {self.inside.name} lies outside its volume. Does it belong to the other one?")
-        return Volume(inside.array != self.exclude, volume.ijk_to_ras)
+        return Volume(inside.array != self.exclude, volume.ijk_to_ras, doubts=doubts)
+
+    def _doubts(self, volume: Volume) -> tuple[str, ...]:
+        if self.label_map is None or not isinstance(self.inside.to_world, LinearTransform):
+            return ()
+        return mask_doubts(volume, replace(self.inside, volume=self.label_map).displayed())
 
 
 def checked_mask(scene: Scene, mask: Mask | Node, what: str) -> Mask:
@@ -80,15 +89,15 @@ def frame_of(mask: Mask) -> Node:
 
 
 def region_of(mask: Mask, what: str) -> Region:
-    node, exclude = mask.node, mask.exclude
+    node, exclude, label_map = mask.node, mask.exclude, None
     if node.IsA("vtkMRMLMarkupsROINode"):
         marks, exclude = _box(node), exclude != bool(node.GetInsideOut())
     elif node.IsA("vtkMRMLSegmentationNode"):
         marks = _segments(node, _segment_ids(mask, what))
     else:
-        marks = placed(node, None, what).volume
+        marks = label_map = placed(node, None, what).volume
     inside = trimmed_mask(marks, f"{what} {quoted(node)}")
-    return Region(PlacedVolume(inside, between(frame_of(mask), None), quoted(node), labels=True), exclude)
+    return Region(PlacedVolume(inside, between(frame_of(mask), None), quoted(node), labels=True), exclude, label_map)
 
 
 def _segment_ids(mask: Mask, what: str) -> list[str]:
