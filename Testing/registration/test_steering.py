@@ -127,6 +127,11 @@ def test_a_bound_of_zero_says_so_if_it_holds_the_result_back():
     assert said(result, "ends at the bound of 0 degrees")
 
 
+def test_a_result_that_a_bound_holds_back_is_not_taken_for_two_subjects():
+    result = mmr.register(scan("mr"), moved(scan("mr", 1), motion(0, 20, 12)), max_shift_mm=0, max_turn_degrees=0)
+    assert said(result, "ends at the bound") and not said(result, "one subject")
+
+
 def test_a_deformation_as_the_start_is_kept_and_corrected(device):
     case, bent = warped(), warped_result(device).transform
     nudged = bent @ mmr.LinearTransform(motion(0, 8, 4))

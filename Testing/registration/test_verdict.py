@@ -180,3 +180,10 @@ def test_the_deformation_is_judged(change, verdict, words):
     found, reasons = judge(list(deformation_findings(replace(Deformation(10, 2, 6, 0.7, 1.4, 1, False), **change))))
     assert found == verdict
     assert words in reasons[0]
+
+
+@pytest.mark.parametrize("model", ["rigid", "deformable"])
+def test_a_failed_result_does_not_say_that_the_tissue_is_aligned(model):
+    grid = mmr.Volume(np.zeros((40, 40, 40)), centred((40, 40, 40), 8))
+    result = mmr.register(scan("ct"), noise_like(grid, 0), model=model, device="cpu")
+    assert result.verdict == "failed" and not says(result, "failed", "is aligned")

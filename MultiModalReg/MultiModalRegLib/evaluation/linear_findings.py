@@ -87,7 +87,8 @@ def fit_findings(pair: Pair, fit: LinearFit, start: str) -> Iterator[Finding]:
         )
     elif match.strength >= THRESHOLDS.fair_strength:
         yield Verdict.GOOD, f"The anatomy matches clearly, no rival position comes close, and {overlap:.0%} overlaps."
-    if _looks_like_two_subjects(pair.recipe, match):
+    # Detail does not match at a pose that a bound holds back.
+    if not fit.bounds_reached and _looks_like_two_subjects(pair.recipe, match):
         yield (
             Verdict.CHECK,
             "The outlines match, but fine detail matches no better than in a mirror image, as between two subjects. "

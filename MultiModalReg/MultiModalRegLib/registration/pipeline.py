@@ -48,10 +48,13 @@ class Solution:
 def solve(problem: Problem, pair: Pair, device: DeviceChoice, report: Progress) -> Result:
     """``pair`` holds the problem's scans, prepared by its recipe. The result's ``seconds`` is left to the caller."""
     fit, solution = find_transform(problem, pair, report)
-    findings = [*linear_findings(problem, pair, fit), *solution.assessment.findings]
+    findings, local = linear_findings(problem, pair, fit), list(solution.assessment.findings)
     rival = None if fit.match.rival is None else pair.fixed_to_moving(fit.match.rival)
-    result = result_of(problem, solution, findings, rival, fit.overlap, device)
-    if rival is not None and fit.match.choice.margin < 0:  # It fits better, so it may well be the truth.
+    beaten = rival is not None and fit.match.choice.margin < 0
+    if beaten or judge(findings)[0] == Verdict.FAILED:  # Praise of the local fit presumes that the pose is right.
+        local = [finding for finding in local if finding[0] != Verdict.GOOD]
+    result = result_of(problem, solution, [*findings, *local], rival, fit.overlap, device)
+    if rival is not None and beaten:  # The rival fits better, so it may well be the truth.
         uncertainty = result.uncertainty.of_another(LinearTransform(rival), LinearTransform(solution.linear))
         return replace(result, uncertainty=uncertainty)
     return result
