@@ -68,6 +68,13 @@ def test_apply_carries_each_frame_and_keeps_labels(torso, fidgeting):
     assert set(np.unique(voxels("b.seq.nrrd"))) == {0, 7}
 
 
+def test_a_4d_file_gives_its_grid(torso, fidgeting):
+    mmr.write_volume(torso, "t1.nii")
+    mmr.LinearTransform(np.eye(4)).save("t.h5")
+    assert run("apply t.h5 t1.nii --like bold.nii.gz --output a.nii") == 0
+    assert np.allclose(mmr.read_volume("a.nii").array, mmr.resample(torso, like=fidgeting.frames[0]).array, atol=0.05)
+
+
 def test_files_by_pattern_and_a_scan_as_the_reference(torso, fidgeting):
     for number, frame in enumerate(fidgeting.frames):
         mmr.write_volume(frame, f"f{3 * number}.nrrd")

@@ -9,7 +9,8 @@ from typing import Any
 from ..compute.progress import Progress
 from ..errors import InputError
 from ..geometry.volume import Volume
-from ..io.volumes import read_input
+from ..io.time_series import is_time_series, read_time_series
+from ..io.volumes import is_image_file, read_input
 from ..transforms.base import Transform
 from .transform_inputs import TransformFiles
 
@@ -33,7 +34,10 @@ class Carriage:
                 f"A volume needs a grid to be resampled on. Pass --like with the {usual} scan. "
                 f"If {self.input} holds points, save them as .mrk.json, .fcsv or .csv."
             )
-        return read_input(self.options["like"], self.options.get("like_series"), "--like-series KEY")
+        path, series = self.options["like"], self.options.get("like_series")
+        if is_image_file(path) and is_time_series(path):  # All its frames share one grid.
+            return read_time_series(path, series).first
+        return read_input(path, series, "--like-series KEY")
 
     def transform(self, source: Volume | None = None) -> Transform:
         """Read the map from the output's RAS to the input's. ``source`` is the input, if that is a volume.
