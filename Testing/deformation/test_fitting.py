@@ -45,7 +45,7 @@ def forces_and_value(images, blocks, planes, terms, schedule):
     """Each node's force before the first step, and the measure there."""
     workspace = images.workspace
     fit = Fit(images, blocks, field_of(workspace, blocks.grid, planes), terms, schedule)
-    history = fit.run(1, lambda: None)
+    history = fit.run(1)
     forces = Buffer(fit._arguments["forces"], (3, *blocks.grid.shape), np.dtype(np.float32))
     return workspace.download(forces), terms.values(workspace.download(history))[0]
 

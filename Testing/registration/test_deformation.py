@@ -123,7 +123,7 @@ def test_a_rigid_region_at_the_edge_of_the_scan_stays_rigid(device):
 
 def test_an_excluded_region_does_not_pull(device):
     case = textured(0.0)
-    cavity = replace(case.fixed, array=np.linalg.norm(places(case.fixed), axis=-1) < 22)
+    cavity = replace(case.fixed, array=np.linalg.norm(places(case.fixed), axis=-1) < 26)
     changed = replace(case.fixed, array=np.where(cavity.array, np.roll(case.fixed.array, 2, 2), case.fixed.array))
     points = places(cavity)[cavity.array]
     for mask, (least_mm, most_mm) in ((None, (2, 4)), (mmr.excluding(cavity, changed), (0, 0.2))):

@@ -1,8 +1,9 @@
 """From two scans in a linear pose to a displacement: the discrete search, then grids from coarse to fine."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,12 +17,15 @@ from .grids import Displacement, Grid, reconcile
 from .images import Blocks, Images
 from .ladder import ladder
 from .matching import match
-from .schedules import Schedule, for_polarity
+from .schedules import Schedule
 from .springs import Springs
 
 _MI_ALONE = 0.15
 """The weight of MI without local correlation. That of normalised MI, whose values are smaller, is five times it."""
 _LARGE_NODES = 100_000
+_VOXEL_STEPS_AT_ONCE = 1 << 22
+"""Between looks at whether the run is cancelled."""
+_SEARCH_SHARE = 0.25
 _POLARITY_VOXELS = 110
 
 
@@ -32,7 +36,7 @@ class Wishes:
     metric: str = "auto"
     stiffness: float = 1.0
     node_spacing_mm: float | None = None
-    rigid_mm: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    rigid_mm: np.ndarray = dataclasses.field(default_factory=lambda: np.empty((0, 3)))
     springs: Springs | None = None
 
 
@@ -63,28 +67,26 @@ def bend(images: Images, schedule: Schedule, wishes: Wishes, report: Progress, s
     """
     workspace, last_gap, stages = images.workspace, None, []
     two_way = schedule.two_way and not terms_of(wishes.metric, schedule).local.gradient_magnitude
-    report(0, "Searching for large motion")
-    fields = None
-    if schedule.matching is not None and two_way:
+    fields: list[Displacement] = []
+    if two_way and schedule.matching is not None and schedule.matching.suits(images.size_mm, images.resolution_mm):
+        report(0, "Searching for large motion")
         fields = list(match(images, schedule.matching, wishes.stiffness))
         reconcile(workspace, fields[0], fields[1])
-        schedule = for_polarity(schedule, _rising_share(images, fields[0], schedule))
+        if schedule.if_alike is not None and _rising_share(images, fields[0], schedule) >= schedule.alike_share:
+            schedule = schedule.if_alike
     grids = ladder(images, schedule, wishes.node_spacing_mm)
     fitted = grids[: max(len(grids) - spared_grids, 1)]
     work = np.cumsum([0, *(each.grid.count * each.members for each in fitted)])
+    fractions = _SEARCH_SHARE + (1 - _SEARCH_SHARE) * work / work[-1]
     for number, blocks in enumerate(fitted):
-        report(0.2 + 0.8 * work[number] / work[-1], "Deforming")
-        last = blocks is grids[-1]
-        ways = 2 if two_way and (not last or number == 0) else 1
-        fields = [
-            Displacement.zero(workspace, blocks.grid) if fields is None else fields[way].on(workspace, blocks.grid)
-            for way in range(ways)
-        ]
-        values, gap = _fit_grid(images, blocks, fields, schedule, wishes, last, report)
-        spacing_mm = blocks.spacing_mm
-        stages.append(Stage(f"Deformable, nodes {spacing_mm:.3g} mm apart", values, "deformable", spacing_mm))
-        last_gap = last_gap if gap is None else (gap, blocks.grid)
-    assert fields is not None
+        last, grid = blocks is grids[-1], blocks.grid
+        ways = range(2 if two_way and (not last or number == 0) else 1)
+        fields = [fields[way].on(workspace, grid) if fields else Displacement.zero(workspace, grid) for way in ways]
+        part = report.part(fractions[number], fractions[number + 1])
+        values, gap = _fit_grid(images, blocks, fields, schedule, wishes, last, part)
+        name = f"Deformable, nodes {blocks.spacing_mm:.3g} mm apart"
+        stages.append(Stage(name, values, "deformable", blocks.spacing_mm))
+        last_gap = last_gap if gap is None else (gap, grid)
     return Bend(fields[0], schedule, grids, stages, last_gap)
 
 
@@ -103,28 +105,31 @@ def _fit_grid(
     # Coarse grids would join bones that the finest keeps apart.
     bodies = Bodies(grid, wishes.rigid_mm, SPLINE_REACH if last else 0) if len(wishes.rigid_mm) else None
     gap = grid.planes(workspace, 1) if len(fields) == 2 else None
-
-    def after_steps() -> None:
-        report.check()
-        if bodies is not None:
-            bodies.stiffen(workspace, fields[0])
-
     steps = schedule.steps * 2 // 3 if last and grid.count > _LARGE_NODES else schedule.steps
-    turns, histories = len(fields), []
+    steps += -steps % (2 * len(fields))
+    turn = steps // len(fields)
     with workspace.scope():
         fits = []
-        for way, each in enumerate(fields):
-            springs = wishes.springs and (wishes.springs.reversed() if way else wishes.springs).on(workspace, grid)
-            scans = images.reversed() if way else images
-            fits.append(Fit(scans, blocks, each, terms, schedule, wishes.stiffness, springs))
-        for _ in range(turns):
-            histories.append(fits[0].run(-(-steps // turns // 2) * 2, after_steps, None if bodies is None else 2))
-            if gap is not None:
-                fits[1].run(-(-steps // turns // 2) * 2, report.check)
-                reconcile(workspace, fields[0], fields[1], gap)
-                after_steps()
+        for field, scans, springs in zip(fields, (images, images.reversed()), _both_ways(wishes.springs), strict=False):
+            pulls = None if springs is None else springs.on(workspace, grid)
+            fits.append(Fit(scans, blocks, field, terms, schedule, wishes.stiffness, pulls))
+        at_once = 2 if bodies else max(_VOXEL_STEPS_AT_ONCE // (grid.count * blocks.members) // 2 * 2, 2)
+        histories = []
+        for begun in range(0, steps, turn):
+            for done in range(0, turn, at_once):
+                report((begun + done) / steps, "Deforming")
+                forward, *_ = (fit.run(min(at_once, turn - done)) for fit in fits)
+                histories.append(forward)
+                if gap is not None and done + at_once >= turn:
+                    reconcile(workspace, fields[0], fields[1], gap)
+                if bodies is not None:
+                    bodies.stiffen(workspace, fields[0])
         totals = np.concatenate([workspace.download(history) for history in histories])
     return tuple(terms.values(totals).tolist()), gap
+
+
+def _both_ways(springs: Springs | None) -> tuple[Springs | None, Springs | None]:
+    return springs, None if springs is None else springs.reversed()
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Gauss-Newton steps of one grid."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +20,6 @@ _STIFFEST_BENDING = 2
 _DAMPING = 0.02
 _THICK_COUPLING = 0.7
 """Slices that lie far apart are joined more firmly, by this power of their distance, since each shows less."""
-_VOXEL_STEPS_AT_ONCE = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ class Fit:
         penalty = _penalty(blocks, schedule, stiffness, images)
         penalty["start"], penalty["springs"] = field.on(workspace, grid).planes, springs or 0
         penalty["stresses"] = planes(constant("STRESS_PLANES"))
-        self._arguments = {
+        self._arguments: dict[str, object] = {
             "images": _images(images, blocks, terms, schedule),
             "penalty": penalty,
             "momentum": schedule.momentum,
@@ -91,15 +89,10 @@ class Fit:
             "shares": self._shares,
         }
 
-    def run(self, steps: int, between: Callable[[], None], at_once: int | None = None) -> Buffer:
-        """Take an even number of steps, and return their ``StepTotals``. ``between`` is called after each launch."""
-        grid = self._blocks.grid
-        history = self._workspace.zeros(steps, struct("StepTotals"))
-        at_once = at_once or max(_VOXEL_STEPS_AT_ONCE // (grid.count * self._blocks.members) // 2 * 2, 2)
-        for first in range(0, steps, at_once):
-            rounds = min(at_once, steps - first) * constant("PHASES")
-            self._workspace.launch("deform", grid.teams, rounds, first_step=first, history=history, **self._arguments)
-            between()
+    def run(self, steps: int) -> Buffer:
+        """Take steps, and return their ``StepTotals``. Only an even number of them ends in the given field."""
+        history, rounds = self._workspace.zeros(steps, struct("StepTotals")), steps * constant("PHASES")
+        self._workspace.launch("deform", self._blocks.grid.teams, rounds, history=history, **self._arguments)
         return history
 
     def quality(self) -> Quality:

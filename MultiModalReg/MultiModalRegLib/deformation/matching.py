@@ -21,7 +21,9 @@ def match(images: Images, matching: Matching, stiffness: float = 1.0) -> tuple[D
     blocks = Blocks.of(images, _BLOCK_VOXELS * resolution_mm, resolution_mm)
     images.target.at(resolution_mm)
     grid = blocks.grid
-    reach = np.maximum(np.rint(matching.reach_voxels * resolution_mm / blocks.voxel_mm), 1).astype(np.int64)
+    reach = np.maximum(np.rint(matching.reach_voxels * images.size_mm / matching.cells / blocks.voxel_mm), 1).astype(
+        np.int64
+    )
     count = int((2 * reach + 1).prod())
     fields = Displacement.zero(workspace, grid), Displacement.zero(workspace, grid)
     with workspace.scope():
@@ -29,7 +31,7 @@ def match(images: Images, matching: Matching, stiffness: float = 1.0) -> tuple[D
         descriptors = [grid.planes(workspace, constant("DESCRIPTOR") * blocks.members) for _ in scans]
         for own, other, out in zip(scans, scans[::-1], descriptors, strict=True):
             workspace.launch("describe", grid.teams, blocks=own, other=other["own"], noise=noise, out=out)
-        shifts = record("Shifts", reach=reach, count=count, likeness=workspace.empty((grid.count, count), np.float32))
+        shifts = record("Shifts", reach=reach, count=count, likeness=workspace.empty((grid.count, count), np.int16))
         for field, (source, target) in zip(fields, (descriptors, descriptors[::-1]), strict=True):
             teams = grid.teams * count // (2 * reach[0] + 1)
             workspace.launch("compare", teams, blocks=scans[0], source=source, target=target, shifts=shifts)

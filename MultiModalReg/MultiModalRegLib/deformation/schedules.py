@@ -17,6 +17,10 @@ class Matching:
     def resolution_mm(self, size_mm: float, finest_mm: float) -> float:
         return max(size_mm / self.cells, finest_mm)
 
+    def suits(self, size_mm: float, finest_mm: float) -> bool:
+        """In a scan with far fewer voxels, blocks match by chance, and a gradient reaches as far."""
+        return size_mm / finest_mm >= self.cells / 2
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -63,6 +67,10 @@ class Schedule:
     """Whether the backward displacement is fitted too, so that the two can correct each other."""
     sign: int = 0
     """1 or -1 if the intensities rise together or oppositely everywhere; 0 leaves it to each window."""
+    if_alike: "Schedule | None" = None
+    """Takes over after the discrete search if the scans turn out to have one contrast."""
+    alike_share: float = 1.0
+    """They have, if their intensities rise together in this share of the windows that match well."""
 
 
 ONE_CONTRAST = Schedule(
@@ -110,7 +118,10 @@ TWO_CONTRASTS = replace(
 )
 """One subject in two contrasts, whose edges do not quite coincide. Fine grids would follow that as motion."""
 
-TWO_SUBJECTS = Schedule(
+ONE_MODALITY = replace(TWO_CONTRASTS, if_alike=ONE_CONTRAST, alike_share=0.992)
+"""One subject in two scans that may or may not have one contrast."""
+
+_SUBJECTS_ALIKE = Schedule(
     Matching(cells=20, reach_voxels=5),
     coarsest_nodes=8,
     finest_nodes=160,
@@ -133,6 +144,7 @@ TWO_SUBJECTS = Schedule(
     steps=30,
     sign=1,
 )
+TWO_SUBJECTS = replace(_SUBJECTS_ALIKE, sign=0, bending=0.6, if_alike=_SUBJECTS_ALIKE, alike_share=0.7)
 """Nothing is expected to stay, and shapes differ at every scale."""
 
 ULTRASOUND = replace(
@@ -163,23 +175,24 @@ EMISSION = replace(
 )
 """A tracer's uptake is blurred, and grows and shrinks without any tissue moving. So volumes are kept."""
 
-ONE_SIGN_SHARE = 0.992
-"""Scans of one subject have one contrast if this share of their well matching windows has one sign."""
-_SUBJECTS_ONE_SIGN_SHARE = 0.7
-
 
 def probing(schedule: Schedule) -> Schedule:
     """A few steps of one coarse grid: enough to tell where a linear result leaves tissue behind."""
-    grid = {"coarsest_nodes": math.inf, "finest_nodes": math.inf, "voxels_per_node": 2, "least_voxels_per_node": 2}
-    quick = {"matching": None, "two_way": False, "steps": 12, "momentum": 0.7}
-    quick |= {"bending": schedule.bending / 3, "detail": schedule.detail / 3}
-    return replace(schedule, window_voxels=4, misfit=0.3, mi=0, edge_offset=0.2, sign=0, **grid, **quick)
-
-
-def for_polarity(schedule: Schedule, rising_share: float) -> Schedule:
-    """What replaces a schedule once the roughly aligned scans show how their intensities relate."""
-    if schedule is TWO_CONTRASTS and max(rising_share, 1 - rising_share) >= ONE_SIGN_SHARE:
-        return replace(ONE_CONTRAST, sign=1 if rising_share > 0.5 else -1)
-    if schedule is TWO_SUBJECTS and rising_share < _SUBJECTS_ONE_SIGN_SHARE:
-        return replace(schedule, sign=0, bending=4 * schedule.bending)
-    return schedule
+    return replace(
+        schedule,
+        matching=None,
+        two_way=False,
+        coarsest_nodes=math.inf,
+        finest_nodes=math.inf,
+        voxels_per_node=2,
+        least_voxels_per_node=2,
+        window_voxels=4,
+        misfit=0.3,
+        mi=0,
+        detail=schedule.detail / 3,
+        bending=schedule.bending / 3,
+        edge_offset=0.2,
+        momentum=0.7,
+        steps=12,
+        sign=0,
+    )

@@ -20,14 +20,14 @@ class LocalThresholds:
     """Of the scan's size. It lowers the limit for a mouse."""
     limit_voxels: float = 3.5
     """Of the shortest side of a voxel. It raises the limit for a coarse scan, which cannot show less."""
-    linear_limit_voxels: float = 1.5
-    """The same for a linear result, which is judged by the motion that it leaves and not by its precision."""
+    unfollowed_limit_voxels: float = 1.5
+    """The same for motion that the model did not follow, which even a coarse scan shows."""
     subjects_factor: float = 3.0
     """Between two subjects no point has an exact counterpart, so the limit is this many times as large."""
     doubtful_share: float = 0.07
     """Of the tissue, which a good result may be expected to leave over the limit. It is a tenth, less a margin."""
-    linear_doubtful_share: float = 0.1
-    """The same for a linear result, whose quick probe raises more false alarms."""
+    unfollowed_share: float = 0.1
+    """The same for motion that the model did not follow, since a quick probe raises more false alarms."""
     subjects_strain: float = 0.2
     subjects_mismatch: float = 0.2
     """Even under deep breathing a tenth of one subject's tissue is strained less, or else matches very well."""
@@ -40,18 +40,18 @@ THRESHOLDS = LocalThresholds()
 _SIDES = {2: ("bottom", "top"), 1: ("back", "front"), 0: ("left", "right")}
 
 
-def error_limit_mm(size_mm: float, voxel_mm: float, same_subject: bool, linear: bool = False) -> float:
+def error_limit_mm(size_mm: float, voxel_mm: float, same_subject: bool, unfollowed: bool = False) -> float:
     """The error from which tissue counts as not aligned, to one or two digits."""
-    voxels = THRESHOLDS.linear_limit_voxels if linear else THRESHOLDS.limit_voxels
+    voxels = THRESHOLDS.unfollowed_limit_voxels if unfollowed else THRESHOLDS.limit_voxels
     limit_mm = max(min(THRESHOLDS.limit_mm, THRESHOLDS.limit_share * size_mm), voxels * voxel_mm)
     limit_mm *= 1 if same_subject else THRESHOLDS.subjects_factor
     return float(round(limit_mm) if limit_mm > 3 else f"{limit_mm:.2g}")
 
 
-def map_finding(uncertainty: Uncertainty, limit_mm: float, remedy: str, probed: Uncertainty | None = None) -> Finding:
-    """For a linear result, ``probed`` is the part of the bound that stands for motion of the anatomy."""
-    chances = (probed or uncertainty).chances_over(limit_mm)
-    if (share := chances.mean()) > (THRESHOLDS.linear_doubtful_share if probed else THRESHOLDS.doubtful_share):
+def map_finding(uncertainty: Uncertainty, limit_mm: float, remedy: str, part: Uncertainty | None = None) -> Finding:
+    """``part`` is judged in place of the whole bound, if given: that for motion which the model did not follow."""
+    chances = (part or uncertainty).chances_over(limit_mm)
+    if (share := chances.mean()) > (THRESHOLDS.unfollowed_share if part else THRESHOLDS.doubtful_share):
         where = _place(uncertainty, chances)
         return (
             Verdict.CHECK,

@@ -25,6 +25,8 @@ WEIGHTS = {
     "probed": 2.4,
 }
 """Of each sign of error in the bound. ``Testing/benchmarks/calibrate.py`` fits them to the errors of real scans."""
+_EVEN_CHANCE = 1.8
+"""Half of all errors exceed a bound divided by this."""
 _UNSEEN = 0.1
 """Added to a linear result's mismatch, for motion within a voxel, which the probe does not see."""
 _SURE_GAP_VOXELS = 3
@@ -62,8 +64,9 @@ class Uncertainty:
         # They are smooth, so they are found on a coarse grid around the volume and interpolated from there.
         steps = np.maximum(self.bounds.spacing_mm.min() / checked_volume(like, "reference volume").spacing_mm // 2, 1)
         ijk_to_ras = like.ijk_to_ras @ np.diag([*steps, 1])
-        kji = np.indices((np.ceil((like.size - 1) / steps).astype(int) + 1)[::-1])
-        values = self(map_points(ijk_to_ras, np.moveaxis(kji[::-1], 0, -1))).astype(np.float32)
+        values = self(_voxel_centres((np.ceil((like.size - 1) / steps).astype(int) + 1)[::-1], ijk_to_ras)).astype(
+            np.float32
+        )
         return resample(Volume(values, ijk_to_ras), like=like, interpolation="linear", fill=values.max(), device=device)
 
     @property
@@ -88,7 +91,7 @@ class Uncertainty:
 
     def of_another(self, other: Transform, own: Transform) -> "Uncertainty":
         """For another transform than the one that it was made for: larger by the distance between the two."""
-        points = map_points(self.bounds.ijk_to_ras, np.moveaxis(np.indices(self.tissue.shape)[::-1], 0, -1))
+        points = _voxel_centres(self.tissue.shape, self.bounds.ijk_to_ras)
         return self.plus(np.linalg.norm(other(points) - own(points), axis=-1))
 
     def plus(self, error_mm: ArrayLike) -> "Uncertainty":
@@ -97,16 +100,22 @@ class Uncertainty:
 
 
 def uncertainty_of(evidence: Evidence, weights: Mapping[str, float] = WEIGHTS) -> Uncertainty:
-    terms = [weights[name] * sign for name, sign in signs_of_error(evidence).items()]
-    bounds = np.asarray(np.sum(terms, axis=0, dtype=np.float32))
+    bounds = np.sum([weights[name] * sign for name, sign in signs_of_error(evidence).items()], axis=0, dtype=np.float32)
     tissue = evidence.tissue
-    return Uncertainty(Volume(bounds, evidence.ijk_to_ras), tissue if tissue.any() else np.ones_like(tissue))
+    return Uncertainty(
+        Volume(np.asarray(bounds), evidence.ijk_to_ras), tissue if tissue.any() else np.ones_like(tissue)
+    )
 
 
-def probed_part(evidence: Evidence, uncertainty: Uncertainty) -> Uncertainty:
-    """Of a linear result's bound, without the mismatch, which is high between modalities however well they lie."""
-    bounds = WEIGHTS["probed"] * smoothed(evidence.unfollowed_mm) + np.float32(_UNSEEN * evidence.voxel_mm)
+def unfollowed_part(evidence: Evidence, uncertainty: Uncertainty) -> Uncertainty:
+    """The bound for motion that the model did not follow, without the imprecision of coarse or unlike scans."""
+    weight = _EVEN_CHANCE if evidence.deformed else WEIGHTS["probed"]
+    bounds = weight * smoothed(evidence.unfollowed_mm) + np.float32(_UNSEEN * evidence.voxel_mm)
     return replace(uncertainty, bounds=replace(uncertainty.bounds, array=bounds))
+
+
+def _voxel_centres(shape: ArrayLike, ijk_to_ras: np.ndarray) -> np.ndarray:
+    return map_points(ijk_to_ras, np.moveaxis(np.indices(np.asarray(shape).tolist())[::-1], 0, -1))
 
 
 def signs_of_error(evidence: Evidence) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..deformation.evidence import Evidence
 from ..evaluation.local_findings import deformation_findings, error_limit_mm, map_finding, subject_findings
-from ..evaluation.uncertainty import Uncertainty, probed_part, uncertainty_of
+from ..evaluation.uncertainty import Uncertainty, uncertainty_of, unfollowed_part
 from ..evaluation.verdict import Finding, Verdict
 from ..search.pair import Pair
 from .deformation import Deformed, probe
@@ -38,7 +38,11 @@ def assess_deformed(pair: Pair, deformed: Deformed) -> Assessment:
 
 
 def _assessed(pair: Pair, evidence: Evidence, remedy: str) -> Assessment:
-    uncertainty, linear = uncertainty_of(evidence), not evidence.deformed
-    limit_mm = error_limit_mm(pair.smaller.scan.size_mm, evidence.voxel_mm, pair.recipe.same_subject, linear)
-    probed = probed_part(evidence, uncertainty) if linear else None
-    return Assessment(uncertainty, (map_finding(uncertainty, limit_mm, remedy, probed),))
+    """Every result is judged by the motion that it leaves, and a deformation by its whole bound too."""
+    uncertainty = uncertainty_of(evidence)
+    scale = pair.smaller.scan.size_mm, evidence.voxel_mm, pair.recipe.same_subject
+    limit_mm = error_limit_mm(*scale, unfollowed=True)
+    finding = map_finding(uncertainty, limit_mm, remedy, unfollowed_part(evidence, uncertainty))
+    if evidence.deformed and finding[0] == Verdict.GOOD:
+        finding = map_finding(uncertainty, error_limit_mm(*scale), remedy)
+    return Assessment(uncertainty, (finding,))

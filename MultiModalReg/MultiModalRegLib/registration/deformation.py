@@ -11,7 +11,7 @@ from ..deformation.bending import Wishes, bend
 from ..deformation.evidence import Evidence, confirmed, evidence_of
 from ..deformation.images import Images, Pyramid
 from ..deformation.ladder import check_spacing
-from ..deformation.schedules import EMISSION, TWO_CONTRASTS, TWO_SUBJECTS, ULTRASOUND, Schedule, probing
+from ..deformation.schedules import EMISSION, ONE_MODALITY, TWO_CONTRASTS, TWO_SUBJECTS, ULTRASOUND, Schedule, probing
 from ..deformation.splines import transform_of
 from ..deformation.springs import Springs
 from ..deformation.streaks import clear_streaks
@@ -55,7 +55,9 @@ def choose_schedule(fixed: Scan, moving: Scan, same_subject: bool) -> Schedule:
         return ULTRASOUND
     if fixed.emission or moving.emission:
         return EMISSION if same_subject else replace(EMISSION, compression=0)
-    return TWO_CONTRASTS if same_subject else TWO_SUBJECTS
+    if not same_subject:
+        return TWO_SUBJECTS
+    return ONE_MODALITY if fixed.modality == moving.modality else TWO_CONTRASTS
 
 
 def _runs_backward(fixed: Scan, moving: Scan) -> bool:
@@ -114,7 +116,9 @@ def deform(
     workspace, way = pair.workspace, _Direction(pair, fixed_to_moving)
     images, streaked_slices = _images(pair, way)
     metric = pair.recipe.scoring_metric if options.metric == "auto" and pair.recipe.one_way else options.metric
-    springs = steering and Springs(*way.in_frame(steering.fixed_ras, steering.moving_ras), steering.uncertainty_mm)
+    springs = None
+    if steering is not None:
+        springs = Springs(*way.in_frame(steering.fixed_ras, steering.moving_ras), steering.uncertainty_mm)
     wishes = Wishes(metric, springs=springs)
 
     # What the user's restraints keep the result from following is an error too, so a free fit is its yardstick.

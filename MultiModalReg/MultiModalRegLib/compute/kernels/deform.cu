@@ -27,7 +27,6 @@ struct Deform {
     Images images;
     Penalty penalty;
     float momentum;
-    int first_step;
     float* fields[2];  // a step reads one and writes the other
     float* forces;
     float* inverses;  // of each node's curvature
@@ -156,7 +155,7 @@ INLINE void total_shares(const Deform& args, StepTotals& totals) {
 }
 
 KERNEL(deform, Deform) {
-    const int phase = round % PHASES, step = args.first_step + round / PHASES;
+    const int phase = round % PHASES, step = round / PHASES;
     const bool single = args.images.local.channels == 1;
     const float* field = args.fields[step % 2];
     if (phase == WARPING) {

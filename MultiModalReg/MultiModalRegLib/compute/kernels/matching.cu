@@ -31,13 +31,15 @@ KERNEL(describe, Describe) {
     });
 }
 
+constexpr float LIKENESS_STEPS = 32000;
+
 struct Shifts {
     int reach[3];  // in voxels, each way
     int count;
-    float* likeness;  // [node / 8][shift][node % 8]
+    short* likeness;  // [node / 8][shift][node % 8], in steps of 1 / LIKENESS_STEPS
 };
 
-INLINE float* likeness_of(const Shifts& shifts, int index) {
+INLINE short* likeness_of(const Shifts& shifts, int index) {
     return shifts.likeness + (int64)(index / 8) * shifts.count * 8 + index % 8;
 }
 
@@ -89,7 +91,8 @@ KERNEL(compare, Compare) {
                         sum += where(inside, along * along - chance);
                     }
                 }
-            store(likeness_of(args.shifts, nodes.index) + (row * width + column) * 8, sum / (float)blocks.members);
+            const Int likeness = to_int(sum * (LIKENESS_STEPS / blocks.members));
+            store_first(likeness_of(args.shifts, nodes.index) + (row * width + column) * 8, likeness, LANES);
         }
     });
 }
@@ -110,7 +113,7 @@ INLINE void choose_shifts(const Agree& args, int team, float coupling) {
     float voxel[3];
     UNROLL for (int a = 0; a < 3; ++a) voxel[a] = grid.step[a] / args.blocks.block[a];
     for_indices(grid, team, [&](int index) {
-        const float* likeness = likeness_of(args.shifts, index);
+        const short* likeness = likeness_of(args.shifts, index);
         Real middle[3], best = splat(-1e30f), chosen[3] = {};
         UNROLL for (int a = 0; a < 3; ++a) middle[a] = load(args.field + a * grid.count + index);
         const auto cost = [&](int a, int shift) { return coupling * (shift * voxel[a] - middle[a]) * (shift * voxel[a] - middle[a]); };
@@ -118,7 +121,7 @@ INLINE void choose_shifts(const Agree& args, int team, float coupling) {
             for (int j = -reach[1]; j <= reach[1]; ++j) {
                 Real row_best = splat(-1e30f), column = {};
                 for (int i = -reach[0]; i <= reach[0]; ++i, likeness += 8) {
-                    const Real value = load(likeness) - cost(0, i);
+                    const Real value = to_real(load(likeness)) * (1 / LIKENESS_STEPS) - cost(0, i);
                     column = value > row_best ? splat(i * voxel[0]) : column;
                     row_best = greater(row_best, value);
                 }
