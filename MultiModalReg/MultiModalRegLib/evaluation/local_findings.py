@@ -24,10 +24,10 @@ class LocalThresholds:
     """The same for motion that the model did not follow, which even a coarse scan shows."""
     subjects_factor: float = 3.0
     """Between two subjects no point has an exact counterpart, so the limit is this many times as large."""
-    doubtful_share: float = 0.07
+    doubtful_share: float = 0.06
     """Of the tissue, which a good result may be expected to leave over the limit. It is a tenth, less a margin."""
-    unfollowed_share: float = 0.1
-    """The same for motion that the model did not follow, since a quick probe raises more false alarms."""
+    probed_share: float = 0.1
+    """The same for a linear result, whose quick probe raises more false alarms."""
     subjects_strain: float = 0.2
     subjects_mismatch: float = 0.2
     """Even under deep breathing a tenth of one subject's tissue is strained less, or else matches very well."""
@@ -48,10 +48,12 @@ def error_limit_mm(size_mm: float, voxel_mm: float, same_subject: bool, unfollow
     return float(round(limit_mm) if limit_mm > 3 else f"{limit_mm:.2g}")
 
 
-def map_finding(uncertainty: Uncertainty, limit_mm: float, remedy: str, part: Uncertainty | None = None) -> Finding:
-    """``part`` is judged in place of the whole bound, if given: that for motion which the model did not follow."""
+def map_finding(
+    uncertainty: Uncertainty, limit_mm: float, remedy: str, part: Uncertainty | None = None, probed: bool = False
+) -> Finding:
+    """``part`` is judged in place of the whole bound, if given. ``probed`` is whether it rests on a quick probe."""
     chances = (part or uncertainty).chances_over(limit_mm)
-    if (share := chances.mean()) > (THRESHOLDS.unfollowed_share if part else THRESHOLDS.doubtful_share):
+    if (share := chances.mean()) > (THRESHOLDS.probed_share if probed else THRESHOLDS.doubtful_share):
         where = _place(uncertainty, chances)
         return (
             Verdict.CHECK,

@@ -42,7 +42,7 @@ def _assessed(pair: Pair, evidence: Evidence, remedy: str) -> Assessment:
     uncertainty = uncertainty_of(evidence)
     scale = pair.smaller.scan.size_mm, evidence.voxel_mm, pair.recipe.same_subject
     limit_mm = error_limit_mm(*scale, unfollowed=True)
-    finding = map_finding(uncertainty, limit_mm, remedy, unfollowed_part(evidence, uncertainty))
+    finding = map_finding(uncertainty, limit_mm, remedy, unfollowed_part(evidence, uncertainty), not evidence.deformed)
     if evidence.deformed and finding[0] == Verdict.GOOD:
         finding = map_finding(uncertainty, error_limit_mm(*scale), remedy)
     return Assessment(uncertainty, (finding,))

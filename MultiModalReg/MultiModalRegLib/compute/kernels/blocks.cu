@@ -62,8 +62,9 @@ KERNEL(fill_blocks, FillBlocks) {
         Mask inner = splat(0) == 0;
         UNROLL for (int a = 0; a < 3; ++a) inner = inner & nodes.before[a] & nodes.after[a];
         for_members(args.blocks, [&](int member, const int*, const float* offset) {
-            Real ijk[3];
-            map_point(args.to_source, {nodes.ijk[0] + offset[0], nodes.ijk[1] + offset[1], nodes.ijk[2] + offset[2]}, ijk);
+            Real place[3], ijk[3];
+            UNROLL for (int a = 0; a < 3; ++a) place[a] = nodes.ijk[a] + offset[a];
+            map_point(args.to_source, place, ijk);
             const Real value = intensity_at(args.source, ijk);
             short* out = args.blocks.own + (int64)member * grid.count + nodes.index;
             store_first(out, inner & (value >= 0.f) ? to_int(value + 0.5f) : splat(-1), LANES);

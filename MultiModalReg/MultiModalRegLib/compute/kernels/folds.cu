@@ -49,7 +49,8 @@ KERNEL(interleave, Interleave) {
         const float* at = args.field + index;
         Real turned[3];
         map_point(args.turn, {load(at), load(at + pitch), load(at + 2 * pitch)}, turned);
-        FOR_LANES(lane) UNROLL for (int c = 0; c < 3; ++c) args.out[3 * (int64)(index + lane) + c] = lane_of(turned[c], lane);
+        FOR_LANES(lane)
+            UNROLL for (int c = 0; c < 3; ++c) args.out[3 * (int64)(index + lane) + c] = lane_of(turned[c], lane);
     });
 }
 
@@ -67,7 +68,8 @@ INLINE float cell_volume(const Field& field, int index) {
     float matrix[12], unused[9];
     for (int axis = 0, stride = 3; axis < 3; stride *= field.size[axis++]) {
         const float rise[3] = {own[stride] - own[0], own[stride + 1] - own[1], own[stride + 2] - own[2]};
-        UNROLL for (int row = 0; row < 3; ++row) matrix[4 * row + axis] = (row == axis) + dot<3>(field.per_mm + 3 * row, rise);
+        UNROLL for (int row = 0; row < 3; ++row)
+            matrix[4 * row + axis] = (row == axis) + dot<3>(field.per_mm + 3 * row, rise);
     }
     return adjugate(matrix, unused);
 }

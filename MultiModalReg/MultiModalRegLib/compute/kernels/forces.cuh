@@ -118,7 +118,9 @@ template <int CHANNELS> INLINE Regression<CHANNELS> regress(const Images& images
     UNROLL for (int n = 1; n < PRODUCTS<CHANNELS>; ++n) m[n] *= per_count;
 
     const float noise = images.local.noise * PER_INTENSITY, sign = images.local.sign;
-    const auto variance_of = [&](Real mean, Real square) { return greater(square - mean * mean, Real{}) + noise * noise; };
+    const auto variance_of = [&](Real mean, Real square) {
+        return greater(square - mean * mean, Real{}) + noise * noise;
+    };
     const Real covariance = m[4] - m[1] * m[3];
     Regression<CHANNELS> fit;
     fit.own_mean = m[1], fit.own_scale = 1.f / square_root(variance_of(m[1], m[2]));
@@ -162,8 +164,10 @@ INLINE NodeDerivatives derivatives_of(const Images& images, int index, const Reg
         const Mask valid = load(seen) >= 0;
         const Sides sides = sides_of(blocks, place);
         Real miss = (to_real(load(own)) * PER_INTENSITY - fit.own_mean) * fit.own_scale, rise[3], slope[3];
-        UNROLL for (int c = 0; c < CHANNELS; ++c)
-            miss -= fit.correlation * fit.scales[c] * (to_real(load(seen + c * channel)) * PER_INTENSITY - fit.means[c]);
+        UNROLL for (int c = 0; c < CHANNELS; ++c) {
+            const Real centred = to_real(load(seen + c * channel)) * PER_INTENSITY - fit.means[c];
+            miss -= fit.correlation * fit.scales[c] * centred;
+        }
         UNROLL for (int a = 0; a < 3; ++a) {
             const Mask both = valid & ((load(seen + sides.before[a]) | load(seen + sides.after[a])) >= 0);
             const auto gradient = [&](const short* at) {

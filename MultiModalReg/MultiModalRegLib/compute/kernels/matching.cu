@@ -50,49 +50,70 @@ struct Compare {
     Shifts shifts;
 };
 
-// Blocks are alike where their edges are parallel, whichever side is the brighter. A team takes some nodes and one
-// row of shifts.
+// A shift in voxels along one axis, as whole nodes and the place within a block that it takes the first member to.
+struct Offset {
+    int nodes, place;
+};
+
+INLINE Offset offset_of(int shift, int block) {
+    const int nodes = (shift >= 0 ? shift : shift - block + 1) / block;
+    return {nodes, shift - nodes * block};
+}
+
+INLINE Offset advanced(Offset offset, int members, int block) {
+    const int over = offset.place + members >= block;
+    return {offset.nodes + over, offset.place + members - over * block};
+}
+
+// Edges are alike if they are parallel, whichever side is the brighter. Unrelated ones give zero on average.
+INLINE Real likeness_of_edges(const float* own, const float* other, int pitch) {
+    Real along = {};
+    UNROLL for (int a = 0; a < 3; ++a) along += load(own + a * pitch) * load(other + a * pitch);
+    return along * along - load(own + 3 * pitch) * load(other + 3 * pitch) * (1.f / 3);
+}
+
+INLINE Real likeness_of_blocks(const Compare& args, const Blocks& blocks, const Nodes& nodes, const int* shift) {
+    const Grid& grid = blocks.grid;
+    const int* block = blocks.block;
+    const auto on_grid = [&](int a, Offset offset) {
+        return (nodes.ijk[a] >= (float)-offset.nodes) & (nodes.ijk[a] < (float)(grid.size[a] - offset.nodes));
+    };
+    Offset first[3];
+    UNROLL for (int a = 0; a < 3; ++a) first[a] = offset_of(shift[a], block[a]);
+    const float* own = args.source + nodes.index;
+    Real sum = {};
+    for (int k = 0; k < block[2]; ++k)
+        for (int j = 0; j < block[1]; ++j) {
+            const Offset y = advanced(first[1], j, block[1]), z = advanced(first[2], k, block[2]);
+            const Mask in_row = on_grid(1, y) & on_grid(2, z);
+            const float* row = args.target + nodes.index + (z.nodes * grid.size[1] + y.nodes) * grid.size[0];
+            for (int i = 0; i < block[0]; ++i, own += DESCRIPTOR * grid.count) {
+                const Offset x = advanced(first[0], i, block[0]);
+                const Mask inside = in_row & on_grid(0, x);
+                if (!any_lane(inside)) continue;
+                const int member = (z.place * block[1] + y.place) * block[0] + x.place;
+                const float* other = row + (int64)member * DESCRIPTOR * grid.count + x.nodes;
+                sum += where(inside, likeness_of_edges(own, other, grid.count));
+            }
+        }
+    return sum / (float)blocks.members;
+}
+
+// A team takes some nodes and one row of shifts.
 KERNEL(compare, Compare) {
     const Blocks blocks = args.blocks;
-    const Grid grid = blocks.grid;
-    const int *reach = args.shifts.reach, *block = blocks.block;
-    const int width = 2 * reach[0] + 1, rows = args.shifts.count / width, row = team % rows;
-    for_nodes(grid, team / rows, [&](const Nodes& nodes) {
+    const int* reach = args.shifts.reach;
+    const int width = 2 * reach[0] + 1, height = 2 * reach[1] + 1;
+    const int rows = args.shifts.count / width, row = team % rows;
+    for_nodes(blocks.grid, team / rows, [&](const Nodes& nodes) {
         Real edges = {};
         for (int member = 0; member < blocks.members; ++member)
-            edges += load(args.source + (int64)(member * DESCRIPTOR + 3) * grid.count + nodes.index);
-        const bool flat = !any_lane(edges > 0.f);
+            edges += load(args.source + (int64)(member * DESCRIPTOR + 3) * blocks.grid.count + nodes.index);
+        short* out = likeness_of(args.shifts, nodes.index) + row * width * 8;
         for (int column = 0; column < width; ++column) {
-            const int shift[3] = {column - reach[0], row % (2 * reach[1] + 1) - reach[1], row / (2 * reach[1] + 1) - reach[2]};
-            int first_node[3], first_place[3];
-            UNROLL for (int a = 0; a < 3; ++a) {
-                first_node[a] = (shift[a] + reach[a] * block[a]) / block[a] - reach[a];
-                first_place[a] = shift[a] - first_node[a] * block[a];
-            }
-            Real sum = {};
-            const float* own = args.source + nodes.index;
-            for (int k = 0; k < (flat ? 0 : block[2]); ++k)
-                for (int j = 0; j < block[1]; ++j) {
-                    const int over[2] = {first_place[1] + j >= block[1], first_place[2] + k >= block[2]};
-                    const int nj = first_node[1] + over[0], nk = first_node[2] + over[1];
-                    const int line = (first_place[2] + k - over[1] * block[2]) * block[1] + first_place[1] + j - over[0] * block[1];
-                    const Mask in_row = (nodes.ijk[1] + (float)nj >= 0.f) & (nodes.ijk[1] + (float)nj < (float)grid.size[1]) &
-                                        (nodes.ijk[2] + (float)nk >= 0.f) & (nodes.ijk[2] + (float)nk < (float)grid.size[2]);
-                    for (int i = 0; i < block[0]; ++i, own += DESCRIPTOR * grid.count) {
-                        const int beyond = first_place[0] + i >= block[0], ni = first_node[0] + beyond;
-                        const Mask inside = in_row & (nodes.ijk[0] + (float)ni >= 0.f) & (nodes.ijk[0] + (float)ni < (float)grid.size[0]);
-                        if (!any_lane(inside)) continue;
-                        const int member = line * block[0] + first_place[0] + i - beyond * block[0];
-                        const float* other = args.target + (int64)member * DESCRIPTOR * grid.count + nodes.index +
-                                             (nk * grid.size[1] + nj) * grid.size[0] + ni;
-                        Real along = {};
-                        UNROLL for (int a = 0; a < 3; ++a) along += load(own + a * grid.count) * load(other + a * grid.count);
-                        const Real chance = load(own + 3 * grid.count) * load(other + 3 * grid.count) * (1.f / 3);
-                        sum += where(inside, along * along - chance);
-                    }
-                }
-            const Int likeness = to_int(sum * (LIKENESS_STEPS / blocks.members));
-            store_first(likeness_of(args.shifts, nodes.index) + (row * width + column) * 8, likeness, LANES);
+            const int shift[3] = {column - reach[0], row % height - reach[1], row / height - reach[2]};
+            const Real likeness = any_lane(edges > 0.f) ? likeness_of_blocks(args, blocks, nodes, shift) : Real{};
+            store_first(out + column * 8, to_int(likeness * LIKENESS_STEPS), LANES);
         }
     });
 }
@@ -116,7 +137,10 @@ INLINE void choose_shifts(const Agree& args, int team, float coupling) {
         const short* likeness = likeness_of(args.shifts, index);
         Real middle[3], best = splat(-1e30f), chosen[3] = {};
         UNROLL for (int a = 0; a < 3; ++a) middle[a] = load(args.field + a * grid.count + index);
-        const auto cost = [&](int a, int shift) { return coupling * (shift * voxel[a] - middle[a]) * (shift * voxel[a] - middle[a]); };
+        const auto cost = [&](int a, int shift) {
+            const Real apart = shift * voxel[a] - middle[a];
+            return coupling * apart * apart;
+        };
         for (int k = -reach[2]; k <= reach[2]; ++k)
             for (int j = -reach[1]; j <= reach[1]; ++j) {
                 Real row_best = splat(-1e30f), column = {};
@@ -143,12 +167,13 @@ INLINE void find_middles(const Agree& args, int team) {
             Real sums[3] = {}, total = splat(1e-9f);
             for (int n = 0; n < 27; ++n) {
                 const int step[3] = {n % 3 - 1, n / 3 % 3 - 1, n / 9 - 1};
-                const float* at = args.chosen + nodes.index + (step[2] * grid.size[1] + step[1]) * grid.size[0] + step[0];
+                const float* at = args.chosen + nodes.index + step[2] * stride_of(grid, 2) + step[1] * grid.size[0];
                 Mask inner = splat(0) == 0;
                 Real choice[3], square = splat(args.softness * args.softness);
                 UNROLL for (int a = 0; a < 3; ++a) {
-                    inner = inner & (nodes.ijk[a] + (float)step[a] > 0.f) & (nodes.ijk[a] + (float)step[a] < grid.size[a] - 1.f);
-                    choice[a] = load(at + a * grid.count);
+                    const Real place = nodes.ijk[a] + (float)step[a];
+                    inner = inner & (place > 0.f) & (place < grid.size[a] - 1.f);
+                    choice[a] = load(at + step[0] + a * grid.count);
                     square += (choice[a] - middle[a]) * (choice[a] - middle[a]);
                 }
                 const Real weight = where(inner, pass ? 1.f / square_root(square) : splat(1.f));

@@ -60,8 +60,10 @@ INLINE Slopes slopes_of(const Grid& grid, const Nodes& nodes, const float* field
 INLINE Real least_volume(const Slopes& slopes) {
     Real edges[2][3][3], least = splat(1e9f);
     UNROLL for (int a = 0; a < 3; ++a)
-        UNROLL for (int c = 0; c < 3; ++c)
-            edges[0][a][c] = slopes.before[a][c] + (float)(a == c), edges[1][a][c] = slopes.after[a][c] + (float)(a == c);
+        UNROLL for (int c = 0; c < 3; ++c) {
+            edges[0][a][c] = slopes.before[a][c] + (float)(a == c);
+            edges[1][a][c] = slopes.after[a][c] + (float)(a == c);
+        }
     UNROLL for (int sides = 0; sides < 4; ++sides) {
         const Real *x = edges[sides & 1][0], *y = edges[sides >> 1][1];
         const Real normal[3] = {x[1] * y[2] - x[2] * y[1], x[2] * y[0] - x[0] * y[2], x[0] * y[1] - x[1] * y[0]};
@@ -93,7 +95,8 @@ INLINE void read_between(const Grid& grid, const float* planes, int count, const
     for (int plane = 0; plane < count; ++plane) {
         Real along[4];
         UNROLL for (int edge = 0; edge < 4; ++edge) {
-            const float* line = planes + (int64)plane * grid.count + ((edge >> 1) * grid.size[1] + (edge & 1)) * grid.size[0];
+            const int row = (edge >> 1) * grid.size[1] + (edge & 1);
+            const float* line = planes + (int64)plane * grid.count + row * grid.size[0];
             along[edge] = mix(gather(line, index), gather(line + 1, index), share[0]);
         }
         use(plane, mix(mix(along[0], along[1], share[1]), mix(along[2], along[3], share[1]), share[2]));
