@@ -150,6 +150,8 @@ def test_the_kind_is_guessed_and_survives_writing(tmp_path, suffix):
     for voxels, kind, expected in (
         (noise(), "intensities", "intensities"),
         (noise() % 4, "intensities", "labels"),
+        (np.where(noise() % 4, noise() % 4, np.nan), "intensities", "labels"),
+        (np.where(noise() % 4, noise(), np.nan), "intensities", "intensities"),
         (noise(), "labels", "labels"),
         (noise() % 4, "dose", "dose"),
     ):

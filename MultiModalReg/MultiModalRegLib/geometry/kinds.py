@@ -36,7 +36,7 @@ def _looks_like_labels(array: np.ndarray) -> bool:
 
 def _flat_share(sample: np.ndarray) -> float:
     """The share of voxels that equal their neighbour: 1 if there are few values, and 0 if any is a fraction."""
-    if sample.dtype.kind == "f" and not np.array_equal(sample, np.rint(sample)):
+    if sample.dtype.kind == "f" and not np.array_equal(sample, np.rint(sample), equal_nan=True):
         return 0.0
     # Counting runs in place of voxels leaves little to sort in a label map.
     voxels = sample.ravel()
