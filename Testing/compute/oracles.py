@@ -1,7 +1,5 @@
 """What the kernels compute, written plainly in float64."""
 
-from itertools import product
-
 import numpy as np
 from scipy.interpolate import BSpline
 from scipy.ndimage import convolve1d, map_coordinates
@@ -89,14 +87,6 @@ def spline(coefficients, ijk):
 def deformed(transform, points):
     shifts = spline(transform.coefficients, map_points(np.linalg.inv(transform.grid_to_ras), points))
     return map_points(transform.matrix, points + shifts)
-
-
-def wendland_weights(places):
-    """The normalised weights at places in the unit cell, for the nodes from -1 to 2 on each axis, and those nodes."""
-    nodes = np.array(list(product(range(-1, 3), repeat=3)))
-    r = np.minimum(np.linalg.norm(places[..., None, :] - nodes, axis=-1) / 2, 1)
-    weights = (1 - r) ** 4 * (4 * r + 1)
-    return weights / weights.sum(axis=-1, keepdims=True), nodes
 
 
 def catmull_rom(array, ijk):

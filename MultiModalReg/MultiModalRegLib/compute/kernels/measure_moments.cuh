@@ -105,7 +105,9 @@ constexpr int GLOBAL_MOMENTS = 2;
 // Its one setting is SQUARED_DIFFERENCE or another of the kinds above.
 template <> struct Measure<GLOBAL_MOMENTS> : KnownMeasure {
     struct Slopes {
-        MEMBER Real of(const float* slopes, Int cell, const float* own) { return moment_slope(slopes, cell, load(own)); }
+        MEMBER Real of(const float* slopes, Int cell, const float* own) {
+            return moment_slope(slopes, cell, load(own));
+        }
         MEMBER float stiffening(const float* slopes) { return slopes[STIFFENING]; }
     };
     MEMBER int words(const float*) { return MOMENT_WORDS; }

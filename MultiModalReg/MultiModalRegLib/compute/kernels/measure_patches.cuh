@@ -1,5 +1,6 @@
 // Local correlation: the share of a patch's variance that a linear fit to the target explains. With the target's
-// intensity as the only channel it is the squared correlation; with its gradient magnitude as a second channel it is LC2.
+// intensity as the only channel it is the squared correlation; with its gradient magnitude as a second channel it
+// is LC2.
 
 struct Local {
     int channels;  // consecutive levels on one grid

@@ -114,7 +114,8 @@ KERNEL(optimise_alone, Optimise) {
         total_up(args, counts, 1, room, slopes, state);
         with_parameters(args.ascent.parameters, [&](auto parameters) {
             constexpr int P = decltype(parameters)::COUNT;
-            derive_chunk<P>(candidate.steps == 0, args.measure.kind, samples, 0, target, state.trial, slopes, trace, sums);
+            const bool first = candidate.steps == 0;
+            derive_chunk<P>(first, args.measure.kind, samples, 0, target, state.trial, slopes, trace, sums);
             if (IS_LEADER) advance<P>(args.ascent, samples.radius, sums, candidate, state);
         });
         team_sync();

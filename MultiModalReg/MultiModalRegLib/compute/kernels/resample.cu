@@ -83,7 +83,8 @@ template <class T> INLINE void gather_two(const T* base, Int at, int step, Real&
         Int words[2];
         gather_words(base, at, words[0], words[1]);
         constexpr bool WHOLE = T(0.5f) == 0;
-        first = WHOLE ? to_real(words[0]) : from_bits(words[0]), second = WHOLE ? to_real(words[1]) : from_bits(words[1]);
+        first = WHOLE ? to_real(words[0]) : from_bits(words[0]);
+        second = WHOLE ? to_real(words[1]) : from_bits(words[1]);
     } else {
         first = gather(base, at), second = gather(base + step, at);
     }

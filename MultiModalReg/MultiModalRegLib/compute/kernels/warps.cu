@@ -52,8 +52,12 @@ INLINE void interpolated(const Field& field, const double* ijk, float* value, fl
         const double place = lesser(greater(ijk[axis], 0.0), (double)last);
         const int cell = lesser((int)place, greater(last - 1, 0));
         const float t = place - cell;
-        if constexpr (TAPS == 2) weights[axis][0] = 1 - t, weights[axis][1] = t, rises[axis][0] = -1, rises[axis][1] = 1;
-        else cubic_taps(t, cell == 0, cell + 1 >= last, weights[axis], rises[axis]);
+        if constexpr (TAPS == 2) {
+            weights[axis][0] = 1 - t, weights[axis][1] = t;
+            rises[axis][0] = -1, rises[axis][1] = 1;
+        } else {
+            cubic_taps(t, cell == 0, cell + 1 >= last, weights[axis], rises[axis]);
+        }
         UNROLL for (int tap = 0; tap < TAPS; ++tap) {
             offsets[axis][tap] = stride * lesser(greater(cell + tap + 1 - TAPS / 2, 0), last);
             if (place != ijk[axis]) rises[axis][tap] = 0;
@@ -161,8 +165,8 @@ INLINE void unbend(const Warp& warp, const double* goal, double* place) {
                 at[a] = trial[a], left[a] = miss[a];
                 step[a] = dot<3>(inverse + 3 * a, miss) / divisor;
             }
-            // A short step needs no check: what it leaves is about its square, magnified by the inverse. Across a linear
-            // field's kinks it leaves a share of itself.
+            // A short step needs no check: what it leaves is about its square, magnified by the inverse. Across a
+            // linear field's kinks it leaves a share of itself.
             const float length = dot<3>(step, step), gain = square_root(dot<9>(inverse, inverse)) / magnitude(divisor);
             const bool near = length < 4e-8f || (warp.kind != WARP_LINEAR && length * gain < 2e-5f);
             if (error < least || near) UNROLL for (int a = 0; a < 3; ++a) place[a] = at[a] + (near ? step[a] : 0);
@@ -209,7 +213,8 @@ KERNEL(carry, Carry) {
                 apart += magnitude(move[a]), uneven += magnitude(move[a] - last_move[a]);
             }
             const bool follows = apart < 4, in_row = follows && uneven < 0.3 * apart;
-            UNROLL for (int a = 0; a < 3; ++a) place[a] += (follows ? last_shift[a] : 0) + (in_row ? last_change[a] : 0);
+            UNROLL for (int a = 0; a < 3; ++a)
+                place[a] += (follows ? last_shift[a] : 0) + (in_row ? last_change[a] : 0);
             unbend(args.warp, start, place);
             UNROLL for (int a = 0; a < 3; ++a) {
                 const double shift = place[a] - start[a];
