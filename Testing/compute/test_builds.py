@@ -1,6 +1,7 @@
 """Building the one kernel source for every target, and what users see when that goes wrong."""
 
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -43,8 +44,9 @@ def cache(tmp_path, monkeypatch):
 
 def layout_assertions():
     """C++ that compiles only if each struct lies in memory as Python takes it to."""
+    package = "".join(path.read_text("utf-8") for path in Path(mmr.__file__).parent.rglob("*.py"))
     checks = []
-    for name in {*kernel_arguments().values(), "Queue", "Candidate", "AscentState", "Trace", "Pull", "Quad", "Level"}:
+    for name in {*kernel_arguments().values(), *re.findall(r'\b(?:struct|record)\(\s*"(\w+)"', package)}:
         layout = struct(name)
         checks.append(f"sizeof({name}) == {layout.itemsize}")
         checks += [f"__builtin_offsetof({name}, {field}) == {layout.fields[field][1]}" for field in layout.names]
