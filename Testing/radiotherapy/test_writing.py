@@ -82,6 +82,18 @@ def test_outputs_lie_on_the_true_slices_of_an_uneven_scan(tmp_path, structures, 
     assert mmr.read_structures(tmp_path / "out.dcm")[0].volume_ml == pytest.approx(structures[1].volume_ml, rel=0.05)
 
 
+@pytest.mark.parametrize("format", ["RTSTRUCT", "SEG"])
+def test_a_lesion_between_the_wide_slices_of_an_uneven_scan_is_kept(tmp_path, format):
+    heights = [*range(10), *range(17, 42, 8)]
+    ct = objects.scan(tmp_path / "ct", (len(heights), 64, 64), positions=[(-32, -32, z) for z in heights])
+    lesion = np.zeros(ct.array.shape, np.uint8)
+    lesion[19:22, 30:35, 30:35] = 1
+    mmr.write_volume(mmr.Volume(lesion, ct.ijk_to_ras), tmp_path / "lesion.nrrd")
+    mmr.write_structures(mmr.read_structures(tmp_path / "lesion.nrrd"), tmp_path / "out.dcm", like=ct, format=format)
+    (kept,) = mmr.read_structures(tmp_path / "out.dcm")
+    assert kept.region.corners_ras[:, 2].mean() == pytest.approx(17)
+
+
 def test_contours_that_cancel_become_keyholes(tmp_path):
     ct = objects.scan(tmp_path / "ct")
     dataset = objects.structure_set({"A": [("CLOSEDPLANAR_XOR", each) for each in ball(14.3) + ball(8.3)]})

@@ -70,6 +70,20 @@ def slab_at(slabs: np.ndarray, heights: np.ndarray) -> np.ndarray:
     return np.where(heights < slabs[index, 2], index, -1)
 
 
+def slabs_shown(slabs: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """For a scan's slice at each height, the slab that it shows, or -1.
+
+    A run of slabs that lies between two slices would vanish, so the nearer one shows its middle, if it shows no other.
+    """
+    shown = slab_at(slabs, heights)
+    for run in np.split(np.arange(len(slabs)), np.flatnonzero(slabs[1:, 0] > slabs[:-1, 2]) + 1):
+        middle = run[len(run) // 2]
+        nearest = np.abs(heights - slabs[middle, 1]).argmin()
+        if shown[nearest] < 0 and not np.isin(run, shown).any():
+            shown[nearest] = middle
+    return shown
+
+
 def even_planes(slabs: np.ndarray) -> tuple[float, float, np.ndarray]:
     """Evenly spaced planes that stand for the slabs: the first height, the step, and each plane's slab or -1."""
     heights, thicknesses = slabs[:, 1], slabs[:, 2] - slabs[:, 0]

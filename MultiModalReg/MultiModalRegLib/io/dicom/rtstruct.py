@@ -13,7 +13,7 @@ from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage
 from ...errors import InputError
 from ...geometry.contours import Contours
 from ...geometry.matrices import map_points
-from ...geometry.slabs import slab_at
+from ...geometry.slabs import slabs_shown
 from ...geometry.stacking import Outlines, stacked
 from ...geometry.structures import MOST_STRUCTURES, Colour, Structure, Structures
 from ...geometry.volume import Volume
@@ -233,7 +233,7 @@ def _on_slices(region: Contours, source: Source) -> Iterator[tuple[int, np.ndarr
     """Each contour with the index of its image. Where a scan's slices are uneven, they are not those of its grid."""
     positions = np.array([each.position_ras for each in source.slices])
     heights = map_points(np.linalg.inv(region.to_ras), positions)[:, 2]
-    for index, plane in enumerate(slab_at(region.slabs, heights)):
+    for index, plane in enumerate(slabs_shown(region.slabs, heights)):
         if plane >= 0:
             lift = (heights[index] - region.slabs[plane, 1]) * region.to_ras[:3, 2]
             yield from ((index, points + lift) for points in region.on_plane(plane))

@@ -12,6 +12,7 @@ from pydicom.uid import ImplicitVRLittleEndian, SegmentationStorage
 from ...errors import InputError
 from ...geometry.boxes import box_of, index_of
 from ...geometry.polygons import FULL
+from ...geometry.slabs import slabs_around, slabs_shown
 from ...geometry.structures import Code, Structure, Structures
 from ...geometry.volume import Volume
 from ..files import LPS_SIGNS, FilePath
@@ -39,12 +40,9 @@ def write(structures: Structures, path: FilePath, scan: Volume) -> None:
     source = source_of(scan, "reference")
     regions = {index: each.region for index, each in enumerate(structures) if isinstance(each.region, Volume)}
     boxes = {index: box for index, region in regions.items() if (box := box_of(region, scan)) is not None}
-    planes = np.rint(slice_numbers(scan, source)).astype(int)
-    frames = [
-        (index, int(n))
-        for index, box in boxes.items()
-        for n in np.flatnonzero(np.isin(planes, box[0, 2] + np.flatnonzero(regions[index].array.any(axis=(1, 2)))))
-    ]
+    heights = slice_numbers(scan, source)
+    planes = {index: _planes_shown(regions[index], heights - box[0, 2]) for index, box in boxes.items()}
+    frames = [(index, n) for index, shown in planes.items() for n in shown]
     fractional = [each for each in structures if each.fractional or repeated(each, ["SegmentationFractionalType"])]
     bits = 8 if fractional else 1
     if len(frames) * scan.array[0].size * bits // 8 > _MOST_PIXEL_BYTES:
@@ -62,13 +60,20 @@ def write(structures: Structures, path: FilePath, scan: Volume) -> None:
     for first in range(0, len(frames) or 1, 8):  # Eight frames end with a whole byte. An empty object needs one.
         block = np.zeros((len(frames[first : first + 8]) or 1, *scan.array.shape[1:]), np.uint8)
         for frame, (index, n) in zip(block, frames[first : first + 8], strict=False):
-            part = regions[index].array[planes[n] - boxes[index][0, 2]]
+            part = regions[index].array[planes[index][n]]
             frame[index_of(boxes[index])[1:]] = part * np.uint8(FULL) if fractional and part.dtype == bool else part
         pixels.write(block.data if fractional else np.packbits(block, bitorder="little").data)
     pixels.write(bytes(pixels.tell() % 2))
     pixels.seek(0)
     dataset.add_new("PixelData", "OB", pixels)
     save_object(dataset, path, ImplicitVRLittleEndian)
+
+
+def _planes_shown(region: Volume, heights: np.ndarray) -> dict[int, int]:
+    """For each of the scan's slices that shows a region, which plane of it. ``heights`` count in those planes."""
+    marked = np.flatnonzero(region.array.any(axis=(1, 2)))
+    shown = slabs_shown(slabs_around(marked, 1.0), heights).tolist() if marked.size else []
+    return {n: int(marked[slab]) for n, slab in enumerate(shown) if slab >= 0}
 
 
 def _header(structures: Structures, source: Source, scan: Volume) -> Dataset:
