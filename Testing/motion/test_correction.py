@@ -133,6 +133,14 @@ def test_another_scan_as_the_reference(torso, fidgeting):
     assert alike.registration is None and fidgeting.errors_mm(alike.transforms).max() < PRECISE_MM
 
 
+def test_a_reference_that_looks_like_a_frame_keeps_its_doubts_and_bounds(torso, fidgeting):
+    doubted = mmr.correct_motion(fidgeting.frames[:3], replace(torso, doubts=("Its header is odd.",)))
+    assert doubted.verdict == "check" and doubted.reasons[0].endswith("Its header is odd.")
+    far = replace(torso, ijk_to_ras=affine(shift=(30, 0, 0)) @ torso.ijk_to_ras)
+    bounded = mmr.correct_motion(fidgeting.frames[:3], far, max_shift_mm=10)
+    assert bounded.registration.motion_mm == pytest.approx(10, abs=0.01)
+
+
 def test_a_further_transform_costs_no_second_interpolation(torso, fidgeting):
     result, further = mmr.correct_motion(fidgeting.frames, 0), rigid(torso, (5, 3, 1), (0, 8, 0))
     like = phantom("ct", (30, 24, 28))

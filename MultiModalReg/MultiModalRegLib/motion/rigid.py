@@ -73,7 +73,8 @@ def _scan_as_frame(template: Template, mean: Mean, request: MotionRequest, repor
     """A reference scan that looks like the frames, such as fMRI's single-band one, is placed as precisely as they."""
     scan, options = request.scan, request.options
     plain = request.initial is None and request.reference_mask is None and options.model == "rigid"
-    if scan is None or not plain or not same_voxels(request.frames.first, scan):
+    unbounded = options.max_shift_mm == options.max_turn_degrees == "none"
+    if scan is None or not (plain and unbounded) or not same_voxels(request.frames.first, scan):
         return None
     batch = template.prepare([scan])
     fits = template.polished(batch, Tracker(template, report.check, mean.usual_score).place(batch))

@@ -77,6 +77,9 @@ def input_findings(request: MotionRequest, agreement: float, registration: Resul
         yield Verdict.CHECK, f"About the mask: {doubt}"
     if registration is not None:
         yield registration.verdict, f"Against the reference scan: {' '.join(registration.reasons)}"
+    elif request.scan is not None:  # It was placed as a frame.
+        for doubt in request.scan.doubts:
+            yield Verdict.CHECK, f"About the reference scan: {doubt}"
 
 
 def _named(numbers: list[int]) -> str:
