@@ -12,7 +12,7 @@ from ..compute.progress import Progress
 from ..measures.convergence import Stage
 from ..measures.measures import MEASURES, LocalCorrelation, MutualInformation
 from .bodies import SPLINE_REACH, Bodies
-from .fitting import NOISE, Fit, Terms
+from .fitting import Fit, Terms
 from .grids import Displacement, Grid, reconcile
 from .images import Blocks, Images
 from .ladder import ladder
@@ -53,7 +53,7 @@ class Bend:
 
 def terms_of(metric: str, schedule: Schedule) -> Terms:
     measure = MEASURES["lncc" if metric == "auto" else metric]
-    local = LocalCorrelation(measure.gradient_magnitude, schedule.sign, NOISE)
+    local = LocalCorrelation(measure.gradient_magnitude, schedule.sign, schedule.noise)
     if isinstance(measure, MutualInformation):
         return Terms(local, 0.0, measure, _MI_ALONE * (5 if measure.normalised else 1))
     assert isinstance(measure, LocalCorrelation)

@@ -12,8 +12,6 @@ from .grids import Displacement
 from .images import Blocks, Images
 from .schedules import Schedule
 
-NOISE = 0.008
-"""Variation below this share of the range of intensities is not structure."""
 _USUAL_NODES = 64
 _STIFFEST_BENDING = 2
 """More bending or detail would hold the steps where they began, so further stiffness goes against strain."""

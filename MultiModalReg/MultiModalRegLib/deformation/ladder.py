@@ -23,9 +23,8 @@ def ladder(images: Images, schedule: Schedule, node_spacing_mm: float | None = N
     resolution_mm = _coarsened(images.resolution_mm, voxel_mm, volume_mm3 / _MOST_AUTOMATIC_VOXELS)
     finest_mm = node_spacing_mm
     if finest_mm is None:
-        finest_mm = _coarsened(
-            schedule.least_voxels_per_node * resolution_mm, voxel_mm, volume_mm3 / _MOST_AUTOMATIC_NODES
-        )
+        least = 1 if images.size_mm / resolution_mm <= schedule.coarse_voxels else schedule.least_voxels_per_node
+        finest_mm = _coarsened(least * resolution_mm, voxel_mm, volume_mm3 / _MOST_AUTOMATIC_NODES)
         # In whole voxels, so that the source's own can be used.
         voxels = max(finest_mm, images.size_mm / schedule.finest_nodes) / resolution_mm
         finest_mm = math.ceil(voxels - 0.25) * resolution_mm

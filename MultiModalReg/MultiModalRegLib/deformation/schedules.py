@@ -65,6 +65,10 @@ class Schedule:
     """On each grid. A finest one that is large takes two thirds as many."""
     two_way: bool = True
     """Whether the backward displacement is fitted too, so that the two can correct each other."""
+    noise: float = 0.008
+    """Variation below this share of the range of intensities is not structure."""
+    coarse_voxels: float = 0
+    """A scan with at most this many voxels across gets a node for each, since its organs are few voxels wide."""
     sign: int = 0
     """1 or -1 if the intensities rise together or oppositely everywhere; 0 leaves it to each window."""
     if_alike: "Schedule | None" = None
@@ -141,7 +145,9 @@ _SUBJECTS_ALIKE = Schedule(
     barrier=2.9,
     viscosity=1.25,
     momentum=0.82,
-    steps=30,
+    steps=24,
+    noise=0.02,
+    coarse_voxels=70,
     sign=1,
 )
 TWO_SUBJECTS = replace(_SUBJECTS_ALIKE, sign=0, bending=0.6, if_alike=_SUBJECTS_ALIKE, alike_share=0.7)
