@@ -152,6 +152,8 @@ def test_the_kind_is_guessed_and_survives_writing(tmp_path, suffix):
         (noise() % 4, "intensities", "labels"),
         (np.where(noise() % 4, noise() % 4, np.nan), "intensities", "labels"),
         (np.where(noise() % 4, noise(), np.nan), "intensities", "intensities"),
+        (noise() % 4 * 0.9998, "intensities", "labels"),
+        (noise() * 1e-6, "intensities", "intensities"),
         (noise(), "labels", "labels"),
         (noise() % 4, "dose", "dose"),
     ):

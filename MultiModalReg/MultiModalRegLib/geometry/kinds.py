@@ -7,6 +7,7 @@ from .volume import Kind, Volume
 _FEW_VALUES = 32
 _PLANES = 24
 _FIRST_LOOK_ROWS = 16
+_ROUNDING = 0.02  # Labels that were stored with a scale factor, as SPM and nibabel do, come back only nearly whole.
 
 
 def guess_kind(volume: Volume, from_dicom: bool = False) -> Kind:
@@ -36,7 +37,7 @@ def _looks_like_labels(array: np.ndarray) -> bool:
 
 def _flat_share(sample: np.ndarray) -> float:
     """The share of voxels that equal their neighbour: 1 if there are few values, and 0 if any is a fraction."""
-    if sample.dtype.kind == "f" and not np.array_equal(sample, np.rint(sample), equal_nan=True):
+    if sample.dtype.kind == "f" and not np.allclose(sample, np.rint(sample), 0, _ROUNDING, equal_nan=True):
         return 0.0
     # Counting runs in place of voxels leaves little to sort in a label map.
     voxels = sample.ravel()
