@@ -144,13 +144,13 @@ def outcomes(runs):
 
 def test_small_fields_are_refined_from_near_and_never_wrongly_good_from_afar(device):
     def run(seed):
-        spine = part("mr", (0, -50, 30 * seed - 90), 24, 3)
+        spine = part("mr", (0, -50, 30 * (seed % 6) - 90), 24, 3, seed=seed)
         truth = motion(seed, 100, 90) if seed % 2 else motion(seed, 3, 1)
         result = mmr.register(scan("ct"), moved(spine, truth), device=device)
         return result, apart_mm(result.transform(places(spine)), map_points(truth, places(spine))).mean() < 3
 
-    right, _, wrong_and_good = outcomes(map(run, range(6)))
-    assert right >= 3
+    right, _, wrong_and_good = outcomes(map(run, range(12)))
+    assert right >= 6
     assert wrong_and_good == 0
 
 

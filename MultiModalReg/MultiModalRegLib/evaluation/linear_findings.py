@@ -85,6 +85,12 @@ def fit_findings(pair: Pair, fit: LinearFit, start: str) -> Iterator[Finding]:
             f"This position is far from the {start}, and a mirror image fits there as well, so it may be chance. "
             "Look at it, or give landmarks.",
         )
+    elif choice.unvouched:
+        yield (
+            Verdict.CHECK,
+            f"This position is far from the {start}, and so small a field may also fit elsewhere, "
+            "such as at another vertebra. Look at it, or give landmarks.",
+        )
     elif match.strength >= THRESHOLDS.fair_strength:
         yield Verdict.GOOD, f"The anatomy matches clearly, no rival position comes close, and {overlap:.0%} overlaps."
     # Detail does not match at a pose that a bound holds back.

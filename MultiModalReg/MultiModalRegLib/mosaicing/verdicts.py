@@ -33,6 +33,8 @@ class ViewThresholds:
     """Coarse voxels do not make a larger drift harmless."""
     most_strain_mm: float = 1.4
     """The same. Strain shows about seven tenths of the error that bent tissue causes."""
+    doubtful_strain: float = 0.88
+    """Of the fair strain. A view is doubted before its strain is sure enough to bend it by."""
     standard_errors: float = 1.75
     """So many go into a drift, which nine errors in ten then stay under."""
 
@@ -92,7 +94,8 @@ def view_findings(
     for view, strain_mm in enumerate(agreement.view_strains_mm):
         mine = (pairs == view).any(axis=1)
         large = mine & (overlaps >= THRESHOLDS.large_overlap)
-        failures, doubts = [], [_misshapen(strain_mm, bent)] if strain_mm > agreement.fair_strain_mm else []
+        strained = strain_mm > THRESHOLDS.doubtful_strain * agreement.fair_strain_mm
+        failures, doubts = [], [_misshapen(strain_mm, bent)] if strained else []
         if not (mine & matching).any():
             failures.append("It matches no view that it overlaps.")
         elif not held[view]:

@@ -88,6 +88,8 @@ class Choice:
     """Whether a mirror image fits clearly better."""
     guessed: bool
     """Whether a quite different pose fits as well, with nothing but chance to decide between them."""
+    unvouched: bool
+    """Whether scans that easily match by chance end far from the start, so that only the match speaks for the pose."""
     decisive: bool
     """Whether a wider search could not change the choice."""
 
@@ -145,6 +147,7 @@ def select_pose(candidates: Candidates, thresholds: ChoiceThresholds = THRESHOLD
         mirrored=mirror_margin
         < -graded(*thresholds.mirror_margin) * (1 if candidates.same_subject else thresholds.subject_factor),
         guessed=(not vouched and lead(chosen, distant) < thresholds.margin / 2) or unsupported,
+        unvouched=ambiguity >= 1 and not (held or candidates.local or candidates.near[chosen]),
         decisive=rival is None and lead(chosen, distant) >= thresholds.decisive_margin * (1 + ambiguity),
     )
 
