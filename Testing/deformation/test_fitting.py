@@ -12,7 +12,7 @@ from MultiModalRegLib.compute import Buffer
 from MultiModalRegLib.deformation.bending import measuring, terms_of
 from MultiModalRegLib.deformation.fitting import Fit
 from MultiModalRegLib.deformation.grids import Displacement, Grid, reconcile
-from MultiModalRegLib.deformation.images import Blocks, Images, Pyramid
+from MultiModalRegLib.deformation.images import Blocks, Images, Pyramid, equally_sharp
 from MultiModalRegLib.deformation.matching import match
 from MultiModalRegLib.deformation.schedules import ONE_CONTRAST, Matching
 from MultiModalRegLib.geometry.matrices import affine
@@ -134,3 +134,11 @@ def test_opposite_displacements_meet_halfway(workspace):
     assert np.allclose(workspace.download(gap), 2)
     assert np.allclose(workspace.download(forward.planes), 2 * along_x)
     assert np.allclose(workspace.download(backward.planes), -2 * along_x)
+
+
+def test_the_sharper_scan_is_blurred_across_the_others_slices_whichever_axis_that_is(workspace):
+    thin = level_of(workspace, BRIGHTEST * texture(SHAPE), centred(SHAPE, 1.0))
+    thick = level_of(workspace, BRIGHTEST * texture((6, 40, 44)), centred((6, 40, 44), (1, 1, 6)))
+    slices_along_x = affine(np.roll(np.eye(3), 2, axis=0))
+    blurred, same = equally_sharp(workspace, thin, thick, slices_along_x)
+    assert same is thick and np.allclose(blurred.blur_mm, (3, 0.5, 0.5))

@@ -12,9 +12,12 @@ from .grids import Displacement
 from .images import Blocks, Images
 from .schedules import Schedule
 
-_USUAL_NODES = 64
+_USUAL_NODES, _FEWEST_NODES = 64, 12
+"""Across a scan: where a schedule's weights stand as given, and below which they change no further."""
 _STIFFEST_BENDING = 2
 """More bending or detail would hold the steps where they began, so further stiffness goes against strain."""
+_SLANT = 0.3
+"""Of a slice's thickness, by which a usual edge crosses it within its plane."""
 _DAMPING = 0.02
 _THICK_COUPLING = 0.7
 """Slices that lie far apart are joined more firmly, by this power of their distance, since each shows less."""
@@ -137,10 +140,16 @@ def _images(images: Images, blocks: Blocks, terms: Terms, schedule: Schedule) ->
     )
 
 
+def _voxel_sides_mm(images: Images) -> np.ndarray:
+    """Along the grid's axes. Thick slices blur edges within their plane too, wherever those are slanted."""
+    sides_mm = np.maximum(images.voxel_mm, images.resolution_mm)
+    return np.maximum(sides_mm, _SLANT * sides_mm.max())
+
+
 def _penalty(blocks: Blocks, schedule: Schedule, stiffness: float, images: Images) -> np.ndarray:
     steps_mm = blocks.grid.step_mm
     step_mm = blocks.spacing_mm
-    scale = (images.size_mm / step_mm / _USUAL_NODES) ** schedule.stiffening
+    scale = (max(images.size_mm / step_mm, _FEWEST_NODES) / _USUAL_NODES) ** schedule.stiffening
     bending = scale * min(stiffness, _STIFFEST_BENDING) * schedule.bending * step_mm**2
     strain = stiffness * schedule.strain + max(stiffness - _STIFFEST_BENDING, 0) * schedule.bending
     # The relaxation joins only neighbours, so what reaches farther is bounded by the viscosity.
@@ -153,7 +162,7 @@ def _penalty(blocks: Blocks, schedule: Schedule, stiffness: float, images: Image
         sliding=schedule.sliding,
         barrier=schedule.barrier,
         compression=schedule.compression,
-        edge_offset=(schedule.edge_offset * images.resolution_mm) ** 2,
+        offsets=schedule.edge_offset * _voxel_sides_mm(images),
         viscosity=schedule.viscosity + bounded,
         damping=_DAMPING / step_mm**2,
         coupling=np.maximum(steps_mm / step_mm, 1) ** _THICK_COUPLING,

@@ -13,6 +13,7 @@ from ..preparation.pyramid import Level, gradient_magnitude, shrink
 from ..preparation.resolutions import COARSE_CELLS
 from .grids import Grid
 
+_MUCH_THICKER = 1.8
 _PATCH_VOXELS, _PATCH_SPREAD = 3, 1.5
 _LEAST_CONTRAST = 0.03
 """Of the range of intensities, between neighbouring voxels of a coarse level. Noise is far below it there."""
@@ -49,6 +50,21 @@ class Pyramid:
         return np.linalg.inv(level.ijk_to_frame) @ self.pose
 
 
+def equally_sharp(workspace: Workspace, source: Level, target: Level, pose: np.ndarray) -> tuple[Level, Level]:
+    """Each level blurred along those of its axes in which the other has much thicker voxels.
+
+    A slanted edge lies elsewhere in a thick slice than in a thin one, which would pass for motion.
+    """
+    own, other = source.ijk_to_frame[:3, :3], np.linalg.inv(pose[:3, :3]) @ target.ijk_to_frame[:3, :3]
+    levels = []
+    for level, axes, theirs in ((source, own, other), (target, other, own)):
+        # The other's voxel, measured in this one's voxels along each axis.
+        ratios = np.linalg.norm(np.linalg.solve(axes, theirs), axis=1)
+        sides_mm = np.where(ratios > _MUCH_THICKER, ratios, 1) * level.spacing_mm
+        levels.append(shrink(workspace, level, sides_mm.tolist()))
+    return levels[0], levels[1]
+
+
 @dataclass(frozen=True, eq=False)
 class Images:
     """A displacement takes the source's points to where the target shows them, before the target's pose."""
@@ -63,6 +79,12 @@ class Images:
     @property
     def workspace(self) -> Workspace:
         return self.source.workspace
+
+    @cached_property
+    def voxel_mm(self) -> np.ndarray:
+        """How far the coarser scan's finest voxels reach along each axis of the grids."""
+        voxels = (np.linalg.inv(scan.to_voxels(scan.finest))[:3, :3] for scan in (self.source, self.target))
+        return np.maximum(*(np.linalg.norm(voxel, axis=1) for voxel in voxels))
 
     def reversed(self) -> "Images":
         return Images(self.target, self.source, self.resolution_mm, self.size_mm)

@@ -101,21 +101,27 @@ def ingest_stack(
     return Level(voxels, scan.ijk_to_frame @ to_stored, volume.spacing_mm * np.sqrt(0.5**2 + (block**2 - 1) / 12))
 
 
-def shrink(workspace: Workspace, level: Level, resolution_mm: float, blur_mm: float | None = None) -> Level:
-    """The level at a coarser resolution. Its first and last voxels stay in place, so a thin slab loses nothing."""
-    blur_mm = 0.5 * resolution_mm if blur_mm is None else blur_mm
+def shrink(
+    workspace: Workspace, level: Level, resolution_mm: float | Sequence[float], blur_mm: float | None = None
+) -> Level:
+    """The level at a coarser resolution, for all axes or for each of i, j and k.
+
+    Its first and last voxels stay in place, so a thin slab loses nothing.
+    """
+    resolutions_mm = resolution_mm if isinstance(resolution_mm, Sequence) else [resolution_mm] * 3
     voxels, lengths, spacings_mm = level.voxels, level.size.tolist(), level.spacing_mm.tolist()
     scales, blurs_mm = [1.0] * 4, level.blur_mm.tolist()
     # The pass along i gathers, so it comes last, when the fewest voxels are left.
     for axis in (2, 1, 0):
         length, spacing_mm = lengths[axis], spacings_mm[axis]
-        sigma = math.sqrt(max(blur_mm**2 - blurs_mm[axis] ** 2, 0)) / spacing_mm
+        wanted_mm = 0.5 * resolutions_mm[axis] if blur_mm is None else blur_mm
+        sigma = math.sqrt(max(wanted_mm**2 - blurs_mm[axis] ** 2, 0)) / spacing_mm
         if sigma < 0.3:
             continue
-        new_length = min(length, math.ceil((length - 1) * spacing_mm / resolution_mm - 1e-6) + 1)
+        new_length = min(length, math.ceil((length - 1) * spacing_mm / resolutions_mm[axis] - 1e-6) + 1)
         # A narrow Gaussian between two voxels would shift the image.
         new_length = max(new_length, 2) if sigma >= 0.5 else length
-        scales[axis], blurs_mm[axis] = (length - 1) / (new_length - 1), blur_mm
+        scales[axis], blurs_mm[axis] = (length - 1) / (new_length - 1), wanted_mm
         voxels = filtered(workspace, voxels, axis, *gaussian_taps(length, new_length, sigma))
     return level if voxels is level.voxels else Level(voxels, level.ijk_to_frame * scales, np.array(blurs_mm))
 

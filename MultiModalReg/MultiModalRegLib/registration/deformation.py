@@ -9,7 +9,7 @@ import numpy as np
 from ..compute.progress import Progress
 from ..deformation.bending import Wishes, bend
 from ..deformation.evidence import Evidence, confirmed, evidence_of
-from ..deformation.images import Images, Pyramid
+from ..deformation.images import Images, Pyramid, equally_sharp
 from ..deformation.ladder import check_spacing
 from ..deformation.schedules import EMISSION, ONE_MODALITY, TWO_CONTRASTS, TWO_SUBJECTS, ULTRASOUND, Schedule, probing
 from ..deformation.splines import transform_of
@@ -73,6 +73,7 @@ class _Direction:
         self.source, self.target = self.ordered(pair.fixed, pair.moving)
         self.linear = np.linalg.inv(fixed_to_moving) if self.backward else fixed_to_moving
         self.frame_to_ras = self.source.scan.frame_to_ras
+        self.pose = np.linalg.inv(self.target.scan.frame_to_ras) @ self.linear @ self.frame_to_ras
         self.schedule = choose_schedule(pair.fixed.scan, pair.moving.scan, pair.recipe.same_subject)
 
     def ordered(self, of_fixed: _T, of_moving: _T) -> tuple[_T, _T]:
@@ -86,8 +87,7 @@ class _Direction:
 
     def images(self, source: Sequence[Level], target: Sequence[Level], resolution_mm: float) -> Images:
         workspace = self._pair.workspace
-        pose = np.linalg.inv(self.target.scan.frame_to_ras) @ self.linear @ self.frame_to_ras
-        pyramids = Pyramid(workspace, source), Pyramid(workspace, target, pose)
+        pyramids = Pyramid(workspace, source), Pyramid(workspace, target, self.pose)
         return Images(*pyramids, resolution_mm, self._pair.smaller.scan.size_mm)
 
     def in_fixed_ras(self, evidence: Evidence) -> Evidence:
@@ -97,11 +97,14 @@ class _Direction:
 def probe(pair: Pair, fixed_to_moving: np.ndarray) -> Evidence:
     """What a quick, coarse deformation says of a linear result: where the anatomy does not follow it."""
     way, metric = _Direction(pair, fixed_to_moving), pair.recipe.scoring_metric
-    images = way.images(way.source.levels, way.target.levels, pair.resolutions_mm[-1])
+    finer = max(pair.coarsest - 2, 0)
+    levels = [(way.source.levels[0], way.target.levels[0])]
+    for level in (finer, pair.coarsest):
+        levels.append(equally_sharp(pair.workspace, way.source.levels[level], way.target.levels[level], way.pose))
+    images = way.images([own for own, _ in levels], [other for _, other in levels], pair.resolutions_mm[-1])
     free = bend(images, probing(way.schedule), Wishes(metric), Progress())
     evidence = evidence_of(images, None, free, metric, way.frame_to_ras)
-    finer_mm = pair.resolutions_mm[max(pair.coarsest - 2, 0)]
-    return way.in_fixed_ras(confirmed(evidence, images, free, metric, finer_mm))
+    return way.in_fixed_ras(confirmed(evidence, images, free, metric, pair.resolutions_mm[finer]))
 
 
 def deform(
@@ -151,4 +154,5 @@ def _images(pair: Pair, way: _Direction) -> tuple[Images, int]:
     for side in (way.source, way.target):
         levels.append(pyramid(pair.workspace, side.scan, [resolution_mm], way.schedule.equalised))
         streaked_slices += clear_streaks(pair.workspace, side.scan, levels[-1][0])
-    return way.images(levels[0], levels[1], resolution_mm), streaked_slices
+    source, target = equally_sharp(pair.workspace, levels[0][0], levels[1][0], way.pose)
+    return way.images([source], [target], resolution_mm), streaked_slices

@@ -77,7 +77,7 @@ template <int CHANNELS> OUTLINED void linearise(const Deform& shared, int team, 
         const Real weight = 1.f + VOLUME_SHARE * (clamped(least_volume(slopes), 0, 4) - 1.f);
         UNROLL for (int a = 0; a < 3; ++a) sums.force[a] *= weight;
         scale(sums.curvature, weight);
-        if (args.penalty.edge_offset) discount_offsets(args.penalty, slopes.value, sums);
+        if (args.penalty.offsets[0]) discount_offsets(args.penalty, slopes.value, sums);
         Real edges[3], step[3];
         const Real held = add_penalties(args.penalty, grid, nodes, slopes, sums.force, edges);
         UNROLL for (int a = 0; a < 3; ++a) sums.curvature.diagonal[a] += held;

@@ -11,7 +11,7 @@ struct Penalty {
     float sliding;      // those three fall as 1 / sqrt(1 + sliding * squared slopes), which lets organs slide
     float barrier;      // of the squared slopes where tissue is pinched
     float compression;  // of the squared change of volume
-    float edge_offset;  // the square of the distance by which the scans' edges differ although nothing moved
+    float offsets[3];   // the distances along each axis by which the scans' edges differ although nothing moved
     float viscosity;    // of a step's squared slopes
     float damping;      // of a step's squared length
     float coupling[3];  // scales the weights of slopes along each axis
@@ -43,7 +43,9 @@ INLINE void store_stresses(const Penalty& penalty, const Grid& grid, const Nodes
 
 // Where tissue has moved no farther than edges differ anyway, the images hold it as firmly as they pull it.
 INLINE void discount_offsets(const Penalty& penalty, const Real (&u)[3], NodeDerivatives& sums) {
-    const Real near = penalty.edge_offset / (u[0] * u[0] + u[1] * u[1] + u[2] * u[2] + penalty.edge_offset);
+    Real square = splat(1.f);
+    UNROLL for (int a = 0; a < 3; ++a) square += u[a] * u[a] * (1 / (penalty.offsets[a] * penalty.offsets[a]));
+    const Real near = 1.f / square;
     Real pull[3];
     multiply(sums.curvature, u, pull);
     const Real hold = 3.f * near * near;
