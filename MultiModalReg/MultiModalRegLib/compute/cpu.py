@@ -89,6 +89,7 @@ class CpuWorkspace(Workspace):
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+        held.clear()  # A cancelled helper stays in the pool's queue until a thread gets to it.
 
 
 @contextmanager
