@@ -2,6 +2,8 @@ import os
 import re
 import subprocess
 import sys
+import weakref
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -13,7 +15,7 @@ from Testing.compute.drivers import install_driver
 
 import MultiModalRegLib as mmr
 from MultiModalRegLib import compute
-from MultiModalRegLib.compute import cuda, launchers, settings
+from MultiModalRegLib.compute import cpu, cuda, launchers, settings
 from MultiModalRegLib.compute.device import OutOfMemory
 from MultiModalRegLib.compute.nvidia import usable_card
 from MultiModalRegLib.phantoms.torso import mr_ct_pair
@@ -141,6 +143,16 @@ def test_buffers_outlive_the_scopes_inside_theirs(workspace):
             assert not workspace.download(workspace.zeros(5000, np.float32)).any()
             workspace.upload(np.ones(5000, np.float32))
     assert np.array_equal(workspace.download(kept), array[::-1])
+
+
+def test_helper_threads_that_never_start_keep_no_memory(monkeypatch):
+    waiting = []
+    busy = SimpleNamespace(submit=lambda *job: waiting.append(job) or Future())
+    monkeypatch.setattr(cpu, "_pool", lambda *_: busy)
+    monkeypatch.setattr(settings, "_threads", 2)
+    volume = mmr.Volume(np.ones((40, 40, 40), np.float32), np.eye(4))
+    result = weakref.ref(mmr.resample(volume, np.diag([0.9, 0.9, 0.9, 1]), like=volume, device="cpu").array)
+    assert waiting and result() is None
 
 
 def test_a_request_beyond_all_memory_is_a_device_error(device):
