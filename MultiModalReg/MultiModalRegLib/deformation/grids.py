@@ -34,15 +34,15 @@ class Grid:
         size[0] += spare
         return cls(through_mm + first * step_mm, step_mm, size)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(int, self.size[::-1]))
 
-    @property
+    @cached_property
     def count(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def teams(self) -> int:
         return -(-self.count // constant("TEAM_NODES"))
 
@@ -128,7 +128,7 @@ def reconcile(workspace: Workspace, forward: Displacement, backward: Displacemen
 def smoothed(values: np.ndarray) -> np.ndarray:
     """Over the nodes next to each. It is not scipy's filter, which would take longer to load than a rigid run does."""
     for axis in range(3):
-        along = np.moveaxis(values, axis, 0)
+        along = values.swapaxes(0, axis)
         padded = np.concatenate([along[:1], along, along[-1:]])
-        values = np.moveaxis((padded[:-2] + padded[1:-1] + padded[2:]) / 3, 0, axis)
+        values = ((padded[:-2] + padded[1:-1] + padded[2:]) / 3).swapaxes(0, axis)
     return values

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..compute import Workspace
 from ..compute.source import constant, record, rows
-from ..geometry.matrices import map_points
 from ..preparation.pyramid import Level, gradient_magnitude, shrink
 from ..preparation.resolutions import COARSE_CELLS
 from .grids import Grid
@@ -104,14 +103,14 @@ def _content_box(scan: Pyramid, resolution_mm: float) -> np.ndarray:
     voxels = scan.workspace.download(level.voxels).astype(np.int32)
     edges = np.zeros(voxels.shape, bool)
     for axis in range(3):
-        along, marked = np.moveaxis(voxels, axis, 0), np.moveaxis(edges, axis, 0)
+        along, marked = voxels.swapaxes(0, axis), edges.swapaxes(0, axis)
         steep = np.abs(along[1:] - along[:-1]) > _LEAST_CONTRAST * constant("BRIGHTEST")
         steep &= np.minimum(along[1:], along[:-1]) >= 0
         marked[1:] |= steep
         marked[:-1] |= steep
-    ijk = np.argwhere(edges if edges.any() else np.ones_like(edges))[:, ::-1]
-    points = map_points(np.linalg.inv(scan.to_voxels(level)), ijk)
-    return np.array([points.min(axis=0), points.max(axis=0)])
+    to_frame = np.linalg.inv(scan.to_voxels(level))
+    points = to_frame[:3, :3] @ np.array(np.nonzero(edges if edges.any() else ~edges)[::-1], np.float64)
+    return to_frame[:3, 3] + np.array([points.min(axis=1), points.max(axis=1)])
 
 
 @dataclass(frozen=True, eq=False)
