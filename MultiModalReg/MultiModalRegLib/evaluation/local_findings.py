@@ -24,7 +24,7 @@ class LocalThresholds:
     """The same for motion that the model did not follow, which even a coarse scan shows."""
     subjects_factor: float = 3.0
     """Between two subjects no point has an exact counterpart, so the limit is this many times as large."""
-    doubtful_share: float = 0.06
+    doubtful_share: float = 0.07
     """Of the tissue, which a good result may be expected to leave over the limit. It is a tenth, less a margin."""
     probed_share: float = 0.1
     """The same for a linear result, whose quick probe raises more false alarms."""

@@ -15,14 +15,14 @@ from ..transforms.base import Transform
 from ..transforms.resampling import resample
 
 WEIGHTS = {
-    "voxel": 0.1,
-    "featureless": 2.8,
+    "voxel": 0.12,
+    "featureless": 3.87,
     "mismatch": 0.1,
-    "strain": 4.4,
-    "gap": 0.5,
-    "unfollowed": 1.1,
-    "linear_mismatch": 3.6,
-    "probed": 2.4,
+    "strain": 3.73,
+    "gap": 0.73,
+    "unfollowed": 1.06,
+    "linear_mismatch": 3.58,
+    "probed": 2.25,
 }
 """Of each sign of error in the bound. ``Testing/benchmarks/calibrate.py`` fits them to the errors of real scans."""
 _EVEN_CHANCE = 1.8
