@@ -88,7 +88,12 @@ def evidence_of(
     with measuring(images, blocks, free.field, metric, free.schedule) as fit:
         quality = fit.quality()
     free_mm = workspace.download(free.field.on(workspace, grid).planes)
-    shifts_mm = np.zeros_like(free_mm) if field is None else workspace.download(field.on(workspace, grid).planes)
+    if field is None:
+        shifts_mm = np.zeros_like(free_mm)
+    elif field is free.field:
+        shifts_mm = free_mm
+    else:
+        shifts_mm = workspace.download(field.on(workspace, grid).planes)
     gap_mm = np.zeros(grid.shape, np.float32)
     if free.gap is not None:
         gap_mm = workspace.download(regridded(workspace, *free.gap, grid))[0]

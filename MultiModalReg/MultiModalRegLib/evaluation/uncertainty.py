@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..deformation.evidence import Evidence
 from ..deformation.grids import smoothed
-from ..errors import InputError
-from ..geometry.matrices import map_points
+from ..geometry.matrices import checked_points, map_points
 from ..geometry.volume import Volume, checked_volume
 from ..transforms.base import Transform
 from ..transforms.resampling import resample
@@ -50,9 +49,7 @@ class Uncertainty:
         """The bounds at fixed RAS points of shape (3,) or (..., 3)."""
         from scipy.ndimage import map_coordinates
 
-        coordinates = np.asarray(points, np.float64)
-        if coordinates.shape[-1:] != (3,):
-            raise InputError(f"Points must have the shape (n, 3), not {coordinates.shape}.")
+        coordinates = checked_points(points)
         ijk = map_points(np.linalg.inv(self.bounds.ijk_to_ras), coordinates.reshape(-1, 3))
         inside = np.nan_to_num(ijk).clip(0, self.bounds.size - 1)
         beyond_mm = np.linalg.norm((ijk - inside) * self.bounds.spacing_mm, axis=1)

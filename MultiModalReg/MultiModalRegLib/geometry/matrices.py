@@ -29,6 +29,14 @@ def checked_matrix(matrix: ArrayLike, what: str) -> np.ndarray:
     return result
 
 
+def checked_points(points: ArrayLike) -> np.ndarray:
+    """Points of shape (3,) or (..., 3), as float64."""
+    coordinates = np.asarray(points, np.float64)
+    if coordinates.shape[-1:] != (3,):
+        raise InputError(f"Points must have the shape (n, 3), not {coordinates.shape}.")
+    return coordinates
+
+
 def affine(linear: ArrayLike | None = None, shift: ArrayLike = (0, 0, 0)) -> np.ndarray:
     """The matrix of ``x -> linear @ x + shift``. Takes stacks."""
     linear = np.eye(3) if linear is None else np.asarray(linear)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError
+from ..geometry.matrices import checked_points
 from ..geometry.volume import Volume
 from ..io.files import FilePath
 
@@ -25,9 +25,7 @@ class Transform(ABC):
 
     def __call__(self, points: ArrayLike) -> np.ndarray:
         """Map RAS points of shape (3,) or (..., 3)."""
-        coordinates = np.asarray(points, dtype=np.float64)
-        if coordinates.shape[-1:] != (3,):
-            raise InputError(f"Points must have the shape (n, 3), not {coordinates.shape}.")
+        coordinates = checked_points(points)
         return self._map(coordinates.reshape(-1, 3)).reshape(coordinates.shape)
 
     def __matmul__(self, first: "Transform | np.ndarray") -> "Transform":
